@@ -1,0 +1,36 @@
+"""Durations as people write them: `90`, `"90s"`, `"5m"`, `"1h30m"`."""
+
+import math
+import re
+
+_UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+_NUMBER = r"[0-9]+(?:\.[0-9]+)?"
+_PART = re.compile(rf"({_NUMBER})\s*([dhms])\s*")
+
+
+def parse_duration(value: object) -> float:
+    """Seconds. Raises ValueError for anything else, negative and endless values included."""
+    seconds = -1.0
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        seconds = float(value)
+    elif isinstance(value, str):
+        text = value.strip().lower()
+        if re.fullmatch(_NUMBER, text):
+            seconds = float(text)
+        elif text and not _PART.sub("", text):
+            seconds = sum(float(number) * _UNITS[unit] for number, unit in _PART.findall(text))
+    if seconds < 0 or not math.isfinite(seconds):
+        raise ValueError(f'{value!r} is not a duration; write seconds, or text such as "90s", "5m", "1h30m"')
+    return seconds
+
+
+def duration(seconds: float) -> str:
+    """The two largest units of a duration, such as `1h30m`."""
+    if seconds < 1:
+        return f"{round(max(seconds, 0), 1):g}s"
+    left, parts = round(seconds), []
+    for unit, size in _UNITS.items():
+        count, left = divmod(left, size)
+        if count or parts:
+            parts.append(f"{count}{unit}" if count else "")
+    return "".join(parts[:2])

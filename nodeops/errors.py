@@ -1,0 +1,25 @@
+"""Errors whose text is meant for the operator: each names the cause and, where there is one, the cure."""
+
+
+class NodeopsError(Exception):
+    """Something was refused or failed."""
+
+
+class SettingsError(NodeopsError):
+    """The settings are wrong."""
+
+
+class SchedulerError(NodeopsError):
+    """The scheduler could not be read or changed. A failed change may still take effect."""
+
+
+class StoreError(NodeopsError):
+    """Redis cannot be reached, or holds data that this release cannot use."""
+
+
+class UnknownName(NodeopsError):
+    """No node, pool or job has that name."""
+
+
+class Refused(NodeopsError):
+    """A request does not suit the present state, and changed nothing."""

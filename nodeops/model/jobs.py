@@ -1,0 +1,77 @@
+"""What the scheduler says about jobs."""
+
+from msgspec import Struct
+
+
+class Gres(Struct, frozen=True, omit_defaults=True):
+    """An amount of a countable device, such as two `gpu` of type `a100`. An empty type asks for any."""
+
+    name: str
+    count: int
+    type: str = ""
+
+
+class Shape(Struct, frozen=True, omit_defaults=True, cache_hash=True):
+    """What a job, or one part of a heterogeneous job, asks for. Zero or empty: not asked for."""
+
+    partitions: tuple[str, ...] = ()  # any one of them, but all its nodes from the same one
+    nodes: int = 1  # at least
+    max_nodes: int = 1  # 0: as many as its tasks need
+    tasks: int = 1
+    cpus_per_task: int = 1
+    tasks_per_node: int = 0
+    min_cpus_per_node: int = 0
+    memory_per_node_mb: int = 0
+    memory_per_cpu_mb: int = 0
+    memory_per_gpu_mb: int = 0
+    all_memory: bool = False
+    tmp_per_node_mb: int = 0
+    gres_per_node: tuple[Gres, ...] = ()
+    gres_per_job: tuple[Gres, ...] = ()
+    gres_per_task: tuple[Gres, ...] = ()
+    # A node must have every feature of one of these sets: `a&(b|c)` is (("a", "b"), ("a", "c")).
+    features: tuple[tuple[str, ...], ...] = ()
+    same_features: bool = False  # all its nodes must match the same one of those sets
+    required: tuple[str, ...] = ()
+    excluded: tuple[str, ...] = ()
+    exclusive: bool = False
+    reservation: str = ""
+
+
+class Job(Struct, frozen=True, array_like=True, gc=False):
+    """A pending job that more nodes could start, or the pending tasks of one array."""
+
+    id: str
+    rank: int  # its place in the whole queue; the lowest starts first
+    count: int = 1  # how many of it could run now, after array throttles
+    pending: int = 1  # how many are pending in all; it falls as an array makes progress
+
+
+class JobGroup(Struct, frozen=True, omit_defaults=True):
+    """Jobs that ask for the same thing, in rank order."""
+
+    parts: tuple[Shape, ...]  # several for a heterogeneous job
+    jobs: tuple[Job, ...]
+    licences: tuple[tuple[str, int], ...] = ()  # that each needs
+
+
+class Wait(Struct, frozen=True):
+    """Why some jobs are not running."""
+
+    jobs: tuple[str, ...]
+    reason: str
+
+
+class Queue(Struct, frozen=True, omit_defaults=True):
+    groups: tuple[JobGroup, ...] = ()
+    blocked: tuple[Wait, ...] = ()  # pending for a cause that no node would cure
+    free_licences: dict[str, int] = {}
+
+
+class PlacedJob(Struct, frozen=True, omit_defaults=True, gc=False):
+    """A job that holds a node, in any state: configuring, running, suspended or completing."""
+
+    id: str
+    name: str = ""
+    user: str = ""
+    requeueable: bool = True

@@ -1,0 +1,56 @@
+"""What a provider says about machines, and what we ask of it."""
+
+from enum import StrEnum
+from typing import Any
+
+from msgspec import Struct
+
+
+class Status(StrEnum):
+    PENDING = "pending"  # being made, or in a state that proves nothing
+    RUNNING = "running"
+    DYING = "dying"  # being destroyed
+    STOPPED = "stopped"  # it still exists but runs nothing: stopped, preempted or failed
+
+
+class Machine(Struct, frozen=True, omit_defaults=True, gc=False):
+    """One life of an instance. A machine that is destroyed, or a server that is off, has none."""
+
+    id: str
+    node: str  # empty if its tags name none
+    pool: str = ""  # from its tags; empty for a server
+    status: Status = Status.RUNNING
+    launch: str = ""  # the key of the launch that made it
+    address: str = ""
+    zone: str = ""
+    detail: str = ""  # the provider's words for a status that needs them, such as "preempted"
+
+
+class FailureKind(StrEnum):
+    THROTTLED = "throttled"
+    OVER_QUOTA = "over quota"
+    OUT_OF_CAPACITY = "out of capacity"
+    NOT_FOUND = "not found"
+    DENIED = "denied"
+    REJECTED = "rejected"
+    OUTCOME_UNKNOWN = "outcome unknown"
+
+
+class Failure(Struct, frozen=True, omit_defaults=True):
+    kind: FailureKind
+    message: str
+    retry_after: float = 0
+
+    def __str__(self) -> str:
+        return f"{self.kind}: {self.message}"
+
+
+class Launch(Struct, frozen=True, omit_defaults=True):
+    """A create, stored whole before it is sent and replayed unchanged until its outcome is known."""
+
+    key: str  # 32 random hexadecimal digits: the idempotency key
+    pool: str
+    nodes: tuple[str, ...]
+    parameters: dict[str, Any] = {}  # the pool's `launch` settings at that time
+    job: str = ""  # the multi-node job that all these nodes are for, if there is one
+    progress: str = ""  # the provider's own note of how far it has got; see `Report`

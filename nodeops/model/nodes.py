@@ -1,0 +1,56 @@
+"""What the scheduler says about nodes."""
+
+from msgspec import Struct
+
+from nodeops.model.jobs import Gres, PlacedJob, Queue
+
+OUR_MARK = "nodeops:"
+
+
+class Hardware(Struct, frozen=True, omit_defaults=True, cache_hash=True):
+    """What a node offers to jobs. Nodes with equal hardware are interchangeable."""
+
+    cpus: int = 1
+    cpu_step: int = 1  # CPUs are handed out in multiples of this: the threads of a core, say
+    memory_mb: int | None = None  # None: the scheduler does not share out memory
+    tmp_mb: int = 0
+    gres: tuple[Gres, ...] = ()
+    features: tuple[str, ...] = ()
+    partitions: tuple[str, ...] = ()
+
+
+class SchedulerNode(Struct, frozen=True, omit_defaults=True, gc=False):
+    name: str
+    hardware: Hardware = Hardware()
+
+    up: bool = False  # it has joined and is not down; a brief silence does not end this
+    down: bool = False  # marked down, so it gets no job until it joins again
+    drained: bool = False  # gets no new job, whoever drained it
+    registration: str = ""  # changes each time that the node's daemon starts; empty if it never has
+
+    # At most one of these three explains a node that is drained or down.
+    ours: str = ""  # our own reason, without OUR_MARK
+    fault: str = ""  # what the scheduler itself found wrong: silence, too little memory, a failed prolog
+    claim: str = ""  # an administrator's drain, down or reboot, or a state that we do not know
+
+    reservations: tuple[str, ...] = ()  # those in force now
+    allocated: bool = False  # the node's own state shows work, even if no job can be seen
+    jobs: tuple[PlacedJob, ...] = ()
+    used_cpus: int = 0  # all of them, if a job has the node to itself
+    used_memory_mb: int = 0
+    used_gres: tuple[Gres, ...] = ()
+
+    weight: int = 1
+    address: str = ""
+
+    @property
+    def busy(self) -> bool:
+        return self.allocated or bool(self.jobs)
+
+
+class SchedulerView(Struct, frozen=True, omit_defaults=True):
+    """One whole read of the scheduler: every node, ours or not, and then the queue."""
+
+    nodes: dict[str, SchedulerNode] = {}
+    queue: Queue = Queue()
+    settle: float = 0  # how long after its machine is gone a late message might still revive a node

@@ -1,0 +1,110 @@
+"""What goes into the planner, and what comes out."""
+
+from msgspec import Struct
+
+from nodeops.lifecycle import State
+from nodeops.model.jobs import Wait
+from nodeops.model.machines import Machine
+from nodeops.model.nodes import SchedulerView
+from nodeops.model.records import Event, Hold, Move, NodeRecord
+
+SCHEDULER = "scheduler"  # the name of its poll; a provider's poll has `provider_poll(name)`
+ALL_POOLS = "*"
+
+
+def provider_poll(provider: str) -> str:
+    return f"provider {provider}"
+
+
+class Poll(Struct, frozen=True, omit_defaults=True):
+    """How the reading of the scheduler, or of one provider, is going."""
+
+    read_at: float = 0  # when the last good read began
+    tried_at: float = 0
+    took: float = 0
+    error: str = ""  # of the last try
+    failures: int = 0  # in a row
+
+
+class PoolHealth(Struct, frozen=True, omit_defaults=True):
+    quota: int | None = None  # the most machines that the provider was seen to allow
+    probe_at: float = 0  # when to try above it
+    rest_until: float = 0
+    rest_reason: str = ""
+    rests: int = 0  # in a row; each is longer than the last
+    boot_failures: int = 0  # in a row
+    evidence: tuple[str, ...] = ()  # the latest of them
+    retry_at: float = 0  # when a tripped breaker lets one boot through
+
+
+class JobWatch(Struct, frozen=True, omit_defaults=True):
+    """A job that has had room on running nodes since `since`, yet is still pending."""
+
+    since: float
+    pending: int
+    alone: bool = False  # room on shared nodes did not start it, so it is given empty ones
+    stuck: bool = False  # empty nodes did not start it either
+
+
+class Memory(Struct, frozen=True, omit_defaults=True):
+    """What one pass leaves to the next."""
+
+    pools: dict[str, PoolHealth] = {}
+    jobs: dict[str, JobWatch] = {}
+    strays: dict[str, float] = {}  # machine id -> when it was first seen
+    weights: dict[str, tuple[int, ...]] = {}  # pool -> the latest weights that we gave its nodes
+    reset_at: float = 0  # of the last operator's reset that has been acted on
+
+
+class Snapshot(Struct, frozen=True):
+    records: dict[str, NodeRecord] = {}
+    scheduler: SchedulerView = SchedulerView()
+    machines: dict[str, tuple[Machine, ...] | None] = {}  # by provider; None if it cannot list
+    polls: dict[str, Poll] = {}
+    memory: Memory = Memory()
+    pauses: dict[str, Hold] = {}  # by pool, or ALL_POOLS
+    resets: dict[str, float] = {}  # by pool, or ALL_POOLS: when an operator last asked for a fresh start
+    lost_at: float = 0  # when Redis was found to have lost our data; 0 if it never has
+
+
+class Alert(Struct, frozen=True, omit_defaults=True):
+    """Something that needs an operator's attention."""
+
+    kind: str
+    text: str
+    pool: str = ""
+
+
+class PoolSummary(Struct, frozen=True):
+    nodes: dict[State, int]
+    max_nodes: int
+    min_nodes: int
+    spare_nodes: int
+    price_per_hour: float  # of the machines that it has now
+    paused: bool
+    health: PoolHealth
+
+
+class Summary(Struct, frozen=True):
+    """The cluster after a pass, as the dashboard shows it."""
+
+    at: float
+    nodes: dict[State, int]
+    pools: dict[str, PoolSummary]
+    price_per_hour: float
+    waiting_jobs: int
+    alerts: tuple[Alert, ...]
+
+
+class Plan(Struct, frozen=True):
+    moves: tuple[Move, ...]
+    summary: Summary
+    memory: Memory
+    waiting: tuple[Wait, ...] = ()
+    notes: dict[str, str] = {}  # node -> why it is left as it is, where its record does not say
+    events: tuple[Event, ...] = ()  # about pools and jobs
+    forget: tuple[NodeRecord, ...] = ()  # off, and in no pool
+    weights: dict[int, tuple[str, ...]] = {}  # weight -> the nodes to give it to
+    cancel: tuple[Wait, ...] = ()  # jobs that can never run, where the settings ask for that
+    strays: dict[str, tuple[Machine, ...]] = {}  # provider -> machines of no node, to destroy
+    watch: frozenset[str] = frozenset()  # polls to hurry, because machines are starting or stopping

@@ -1,0 +1,62 @@
+"""The question that the planner asks of the packing, and its answer."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+from nodeops.model import SchedulerNode, Wait
+
+
+class Tier(IntEnum):
+    """How soon a node could run a job. Lower tiers are used first."""
+
+    ON = 0
+    BOOTING = 1
+    DRAINING = 2  # our own drain, which using the node cancels
+    OFF = 3  # using it boots it, within the budget
+    UNAVAILABLE = 4  # not now; it counts only toward whether a job could ever run
+
+
+@dataclass(frozen=True, slots=True)
+class Offer:
+    node: SchedulerNode
+    pool: str | None  # None for a node that we do not manage, which is never OFF
+    tier: Tier
+    why_not: str = ""  # for UNAVAILABLE, such as "blacklisted"; a few fixed wordings
+    booted_for: str = ""  # a job's id
+
+
+@dataclass(frozen=True, slots=True)
+class Use:
+    job: str  # the first job that would run on a node
+    together: bool = False  # that job has other nodes too
+
+
+@dataclass(frozen=True, slots=True)
+class Shortfall:
+    """Jobs that would start, but for `max_nodes` or `max_price_per_hour`."""
+
+    job: str  # the first of them
+    boots: dict[str, int]  # the cheapest nodes that they lack, by pool
+
+
+@dataclass(slots=True)
+class Cover:
+    used: dict[str, Use] = field(default_factory=dict)  # the nodes of any tier that waiting jobs would run on
+    waiting: list[Wait] = field(
+        default_factory=list
+    )  # every job of the queue's groups, once, but `impossible`
+    impossible: list[Wait] = field(
+        default_factory=list
+    )  # no nodes that the settings allow could ever run them
+    shortfalls: list[Shortfall] = field(default_factory=list)  # in rank order
+    # Jobs placed wholly on ON nodes, which the scheduler should start by itself -> whether those are all empty.
+    has_room: dict[str, bool] = field(default_factory=dict)
+    # Idle or booting nodes that a job in `shortfalls` would use, if it could have the rest.
+    reserved: dict[str, Use] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Exceptions:
+    alone: Collection[str] = ()  # ids of jobs to place only on nodes that run nothing now
+    barred: Collection[str] = ()  # ids of jobs to place nowhere and leave out of the answer

@@ -1,0 +1,68 @@
+"""Running an outside program: no shell, a time limit, and nothing left running when it is up."""
+
+import os
+import signal
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from nodeops.durations import duration
+
+_QUOTED_CHARACTERS = 500
+
+
+@dataclass(frozen=True)
+class Outcome:
+    program: str
+    code: int | None  # None: it timed out
+    stdout: str
+    stderr: str
+    timeout: float
+
+    @property
+    def ok(self) -> bool:
+        return self.code == 0
+
+    @property
+    def complaint(self) -> str:
+        """One line on how it failed, with the end of its output. Arguments may be secret, so it has none."""
+        how = f"timed out after {duration(self.timeout)}" if self.code is None else f"exited {self.code}"
+        output = " ".join((self.stderr.strip() or self.stdout).split())[-_QUOTED_CHARACTERS:]
+        return f"{self.program} {how}" + (f": {output}" if output else "")
+
+
+def run(
+    argv: Sequence[str], timeout: float, *, stdin: str = "", env: Mapping[str, str] | None = None
+) -> Outcome:
+    """Run a program. One that cannot be started reads as exit 127; one that overruns loses its process group."""
+    program = argv[0].rpartition("/")[2]
+    # Files, not pipes: a daemon that the program leaves behind would hold a pipe open.
+    with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+        given.write(stdin.encode())
+        given.seek(0)
+        try:
+            process = subprocess.Popen(
+                argv, stdin=given, stdout=out, stderr=err, env=env, start_new_session=True
+            )
+        except OSError as error:
+            return Outcome(program, 127, "", f"cannot run {argv[0]}: {error.strerror}", timeout)
+        code = _wait(process, timeout)
+        out.seek(0)
+        err.seek(0)
+        return Outcome(
+            program, code, out.read().decode(errors="replace"), err.read().decode(errors="replace"), timeout
+        )
+
+
+def _wait(process: subprocess.Popen[bytes], timeout: float) -> int | None:
+    try:
+        return process.wait(timeout)
+    except subprocess.TimeoutExpired:
+        return None
+    finally:
+        if process.returncode is None:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()

@@ -1,0 +1,51 @@
+"""What nodeops needs from a batch scheduler."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Protocol
+
+from nodeops.model import SchedulerNode, SchedulerView
+
+
+class Scheduler(Protocol):
+    """Every method raises SchedulerError if it fails or cannot be sure; none reads a failure as "nothing".
+
+    A scheduler has no compare-and-set, so changes take nodes that the caller has just read with `inspect`
+    and has found to be ours to change. Each is safe to repeat, does nothing for no nodes, and leaves alone
+    a node that is already as asked. A `reason` is stored behind OUR_MARK and comes back as `ours`.
+    """
+
+    def read(self) -> SchedulerView:
+        """Every node, and then every job."""
+
+    def inspect(self, names: Collection[str]) -> dict[str, SchedulerNode]:
+        """Read these nodes, and only then the jobs on them. A name that it does not know is left out."""
+
+    def answering(self, nodes: Sequence[SchedulerNode]) -> set[str]:
+        """Those whose daemon answers right now, whatever the scheduler believes."""
+
+    def drain(self, nodes: Sequence[SchedulerNode], reason: str) -> None:
+        """Keep new jobs off, and let running ones finish. A node with a `claim` keeps that reason."""
+
+    def evict(self, nodes: Sequence[SchedulerNode], reason: str) -> None:
+        """Hand the jobs of drained nodes back to the scheduler, to run again at once if they can.
+
+        The nodes stay drained. A node with a `claim` keeps that reason.
+        """
+
+    def admit(self, nodes: Sequence[SchedulerNode]) -> None:
+        """Put nodes that we drained or marked down back in service."""
+
+    def park(self, nodes: Sequence[SchedulerNode], reason: str) -> None:
+        """Leave nodes without a machine down but not drained, so that they can join again."""
+
+    def withhold(self, nodes: Sequence[SchedulerNode], reason: str) -> None:
+        """Leave nodes without a machine down and drained, so that they get no job even if they join."""
+
+    def set_addresses(self, addresses: Mapping[str, str]) -> None:
+        """Say where nodes can be reached."""
+
+    def set_weight(self, names: Sequence[str], weight: int) -> None:
+        """Make the scheduler fill nodes of a lower weight first."""
+
+    def cancel_job(self, job: str, reason: str) -> None:
+        """Cancel a job by its id, only if it is still pending, leaving the reason in its comment."""

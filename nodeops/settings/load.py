@@ -1,0 +1,122 @@
+"""From a TOML file to validated settings."""
+
+import os
+import tomllib
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from nodeops import hostlist
+from nodeops.errors import SettingsError
+from nodeops.settings.mistakes import describe, unknown
+from nodeops.settings.providers import PROVIDER_TYPES
+from nodeops.settings.root import Settings
+from nodeops.settings.schedulers import SCHEDULER_TYPES
+
+DEFAULT_PATH = "/etc/nodeops/nodeops.toml"
+_MISTAKES_SHOWN = 10
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def load_settings(path: str | os.PathLike[str] | None = None) -> Settings:
+    """Read `path`, else the file in NODEOPS_CONFIG, else the default one. Raises SettingsError."""
+    file = Path(path or os.environ.get("NODEOPS_CONFIG") or DEFAULT_PATH).absolute()
+    try:
+        table = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        cure = "name the settings file with --config or NODEOPS_CONFIG"
+        raise SettingsError(f"cannot read {file}: {error.strerror}; {cure}") from None
+    except UnicodeDecodeError:
+        raise SettingsError(f"{file} is not UTF-8 text; save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise SettingsError(f"{file} is not valid TOML: {error}") from None
+    return settings_from(table, file)
+
+
+def settings_from(table: Mapping[str, Any], file: Path = Path("nodeops.toml")) -> Settings:
+    """Validate the contents of a settings file."""
+    reader = _Reader(file.parent)
+    settings = reader.settings(table, file)
+    if settings is None or reader.mistakes:
+        raise SettingsError("\n".join(f"{file}: {line}" for line in reader.mistakes[:_MISTAKES_SHOWN]))
+    return settings
+
+
+class _Reader:
+    """Validates table by table, so that one run reports every mistake."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.mistakes: list[str] = []
+
+    def settings(self, table: Mapping[str, Any], file: Path) -> Settings | None:
+        values = {**table, "path": file}
+        if "path" in table:
+            self.mistakes.append("path: unknown key 'path'")
+        if "NODEOPS_REDIS_URL" in os.environ:
+            values["redis_url"] = os.environ["NODEOPS_REDIS_URL"]
+        scheduler = values.pop("scheduler", {})
+        if scheduler := self._typed(SCHEDULER_TYPES, scheduler, "scheduler", default="slurm"):
+            values["scheduler"] = scheduler
+        if isinstance(tables := values.get("providers"), dict):
+            found = {
+                name: self._typed(PROVIDER_TYPES, each, "providers", name) for name, each in tables.items()
+            }
+            values["providers"] = {name: provider for name, provider in found.items() if provider}
+        settings = self._validate(Settings, values)
+        if settings and not self.mistakes:
+            self.mistakes += _overlaps(settings)
+            for name in settings.pools:
+                self._check_pool(name, settings)
+        return settings
+
+    def _typed(
+        self, types: Mapping[str, type[Model]], table: object, *key: str, default: str = ""
+    ) -> Model | None:
+        where = ".".join(key)
+        if not isinstance(table, dict):
+            self.mistakes.append(f"{where}: must be a table")
+        elif (kind := str(table.get("type", default))) in types:
+            return self._validate(types[kind], table, *key)
+        elif "type" in table:
+            self.mistakes.append(f"{where}.type: {unknown('type', kind, types)}")
+        else:
+            self.mistakes.append(f"{where}.type: is missing; the choices are: {', '.join(types)}")
+        return None
+
+    def _check_pool(self, name: str, settings: Settings) -> None:
+        pool = settings.pools[name]
+        provider = settings.providers.get(pool.provider)
+        if provider is None:
+            self.mistakes.append(
+                f"pools.{name}.provider: {unknown('provider', pool.provider, settings.providers)}"
+            )
+            return
+        if launch := self._validate(provider.launch_type, pool.launch, "pools", name, "launch"):
+            # Launches are stored and replayed, so they carry defaults and absolute paths, as plain data.
+            pool.launch.update(launch.model_dump(mode="json"))
+        try:
+            provider.check_pool(name, pool.nodes)
+        except ValueError as error:
+            self.mistakes.append(f"pools.{name}: {error}")
+
+    def _validate(self, model: type[Model], table: object, *key: str) -> Model | None:
+        try:
+            return model.model_validate(table, context={"folder": self.folder})
+        except ValidationError as error:
+            self.mistakes += describe(error, model, key)
+            return None
+
+
+def _overlaps(settings: Settings) -> Iterator[str]:
+    shared: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for name, pool in settings.pools.items():
+        for node in pool.nodes:
+            if settings.pool_of[node] != name:
+                shared[name, settings.pool_of[node]].append(node)
+    for (first, second), nodes in shared.items():
+        yield f"pools.{first}.nodes: pool {second} has {hostlist.fold(nodes)} too; a node belongs to one pool"

@@ -1,0 +1,122 @@
+"""The settings file as a whole."""
+
+import hashlib
+import os
+import re
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Self
+from urllib.parse import quote
+
+from pydantic import Field, field_validator, model_validator
+
+from nodeops.durations import duration
+from nodeops.settings.pools import Pool
+from nodeops.settings.providers import ProviderBase
+from nodeops.settings.schedulers import SchedulerBase, SlurmSettings
+from nodeops.settings.values import Count, Duration, FilePath, Interval, Label, Price, Section
+
+# Starts and stops that one provider may run at once. With its poll, that is its share of the provider worker.
+CALLS_PER_PROVIDER = 2
+_LONGEST_SOCKET_PATH = 100
+
+
+class Web(Section):
+    listen: str = "127.0.0.1:8989"
+    token_file: FilePath | None = None
+
+    @field_validator("listen")
+    @classmethod
+    def _is_an_address(cls, listen: str) -> str:
+        match = re.fullmatch(r"(?:[A-Za-z0-9._-]+|\[[0-9A-Fa-f:.]+\]):([0-9]{1,5})", listen)
+        if not match or not 0 < int(match[1]) < 65536:
+            raise ValueError(f'{listen!r} is not HOST:PORT, such as "127.0.0.1:8989"')
+        return listen
+
+
+class Limits(Section):
+    max_nodes: Count | None = None
+    max_price_per_hour: Price | None = None
+    max_unhealthy_share: Annotated[float, Field(ge=0, le=1)] = 0.25
+    max_blacklisted: Count = 50
+
+
+class Policy(Section):
+    cancel_impossible_jobs: bool = False
+    set_weights: bool = True
+    job_start_timeout: Interval = 300
+    pool_rest: Interval = 120
+    breaker_failures: Annotated[int, Field(ge=1)] = 3
+    breaker_retry: Interval = 600
+    stray_grace: Duration = 300
+
+
+class Settings(Section):
+    cluster: Label
+    state_dir: FilePath = Path("/var/lib/nodeops")
+    redis_url: Annotated[str | None, Field(repr=False)] = None
+    poll_interval: Interval = 5
+    stale_after: Interval = 120
+    lease: Annotated[Duration, Field(ge=2)] = 20
+    web: Web = Web()
+    limits: Limits = Limits()
+    policy: Policy = Policy()
+    scheduler: SchedulerBase = SlurmSettings()
+    providers: dict[Label, ProviderBase] = {}
+    pools: dict[Label, Pool] = {}
+    path: Path = Path()  # of the file itself; set by the loader
+
+    @field_validator("redis_url")
+    @classmethod
+    def _is_a_redis_url(cls, url: str | None) -> str | None:
+        from redis.connection import parse_url
+
+        if url is not None:
+            parse_url(url)
+        return url
+
+    @model_validator(mode="after")
+    def _polls_keep_up(self) -> Self:
+        slowest = max([self.poll_interval, *(each.poll_interval for each in self.providers.values())])
+        if self.stale_after <= slowest:
+            raise ValueError(
+                f"stale_after must be longer than the slowest poll_interval, {duration(slowest)}"
+            )
+        return self
+
+    @cached_property
+    def pool_of(self) -> dict[str, str]:
+        """The name of each managed node's pool."""
+        return {node: name for name, pool in self.pools.items() for node in pool.nodes}
+
+    def provider_of(self, pool: str) -> ProviderBase:
+        return self.providers[self.pools[pool].provider]
+
+    @property
+    def token_file(self) -> Path:
+        return self.web.token_file or self.state_dir / "token"
+
+    @property
+    def redis_socket(self) -> Path:
+        """Where the private Redis listens."""
+        path = self.state_dir / "redis" / "redis.sock"
+        if len(os.fsencode(path)) <= _LONGEST_SOCKET_PATH:
+            return path
+        return Path("/tmp", f"nodeops-{hashlib.sha256(os.fsencode(path)).hexdigest()[:16]}", "redis.sock")
+
+    @property
+    def redis_address(self) -> str:
+        return self.redis_url or f"unix://{quote(str(self.redis_socket))}"
+
+    @property
+    def plan_queue(self) -> str:
+        return f"nodeops.{self.cluster}.plan"
+
+    @property
+    def provider_queue(self) -> str:
+        return f"nodeops.{self.cluster}.providers"
+
+    @property
+    def provider_processes(self) -> int:
+        """Enough that every provider has its whole share, however many others hang."""
+        return max(len(self.providers), 1) * (CALLS_PER_PROVIDER + 1)
