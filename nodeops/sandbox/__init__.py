@@ -1,0 +1,9 @@
+"""A throw-away Slurm and Redis, for the demo and the tests. They share nothing with the host's own."""
+
+from nodeops.sandbox.daemon import SandboxError
+from nodeops.sandbox.ports import Ports
+from nodeops.sandbox.power import Power, Switched
+from nodeops.sandbox.redis_server import PrivateRedis
+from nodeops.sandbox.slurm import PrivateSlurm
+
+__all__ = ["Ports", "Power", "PrivateRedis", "PrivateSlurm", "SandboxError", "Switched"]

@@ -1,0 +1,70 @@
+"""TCP ports that no other sandbox on this host will take, even while nothing listens on them."""
+
+import random
+import socket
+from typing import Self
+
+from nodeops.sandbox.daemon import SandboxError
+
+# Below the ephemeral range, so no outgoing connection lands on the port of a stopped daemon.
+DEFAULT_PORTS = range(16000, 32000)
+_BLOCK = 32
+
+
+class Ports:
+    """Hands out free ports and keeps them reserved until closed.
+
+    A block of ports is claimed by binding an abstract Unix socket named after it: the kernel lets only
+    one process of any user do that, and drops the claim when the process dies.
+    """
+
+    def __init__(self, ports: range = DEFAULT_PORTS) -> None:
+        self._range = ports
+        self._blocks = list({port // _BLOCK for port in ports})
+        random.SystemRandom().shuffle(self._blocks)
+        self._unused: list[int] = []
+        self._claims: list[socket.socket] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+    def take(self) -> int:
+        while self._unused or self._blocks:
+            if not self._unused:
+                self._claim(self._blocks.pop())
+            elif _is_free(port := self._unused.pop()):
+                return port
+        raise SandboxError(f"no free port left from {self._range.start} to {self._range.stop - 1}")
+
+    def close(self) -> None:
+        self._unused.clear()
+        while self._claims:
+            self._claims.pop().close()
+
+    def _claim(self, block: int) -> None:
+        claim = socket.socket(socket.AF_UNIX)
+        try:
+            claim.bind(f"\0nodeops-ports-{block}")
+        except OSError:
+            claim.close()
+            return
+        self._claims.append(claim)
+        self._unused = [port for port in range(block * _BLOCK, (block + 1) * _BLOCK) if port in self._range]
+
+
+def _is_free(port: int) -> bool:
+    # Bound to every address to notice a user of any of them. It never listens.
+    with socket.socket() as probe:
+        try:
+            probe.bind(("", port))
+        except OSError:
+            return False
+    return True
+
+
+def is_listening(address: str, port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((address, port)) == 0

@@ -1,0 +1,86 @@
+"""The owner's side of the power switch."""
+
+import json
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from nodeops.sandbox import switch
+from nodeops.sandbox.daemon import SandboxError
+
+
+@dataclass(frozen=True)
+class Switched:
+    """One line of the switch's journal."""
+
+    time: float
+    """When the switch was asked, as ``time.time()``."""
+    action: str
+    """``on`` or ``off``."""
+    node: str
+    changed: bool
+    """False if the machine was that way already."""
+
+
+class Power:
+    """``start``, ``stop`` and ``list`` are the argument lists for a ``command`` provider."""
+
+    def __init__(self, folder: Path, nodes: Sequence[str], slurmd: Sequence[str], env: Mapping[str, str]):
+        folder.mkdir()
+        self._switch = switch.Switch(folder)
+        self._nodes = nodes
+        self._boot_seconds: dict[str, float] = {}
+        self._wiring = {"nodes": nodes, "slurmd": slurmd, "env": env, "boot_seconds": self._boot_seconds}
+        self._write_wiring()
+        self._program = [sys.executable, "-I", "-S", switch.__file__, str(folder)]
+        self.start = [*self._program, "on", "{node}"]
+        self.stop = [*self._program, "off", "{node}"]
+        self.list = [*self._program, "list"]
+
+    def on(self, node: str) -> None:
+        self._run("on", node)
+
+    def off(self, node: str) -> None:
+        """Cut the power: the node's slurmd and jobs die without a word to the controller."""
+        self._run("off", node)
+
+    def machines(self) -> set[str]:
+        """The names of the machines that are on."""
+        return set(self._switch.machines())
+
+    def journal(self) -> Sequence[Switched]:
+        """Every ``on`` and ``off`` so far."""
+        text = self._switch.journal.read_text() if self._switch.journal.exists() else ""
+        return [Switched(**json.loads(line)) for line in text.split("\n")[:-1]]
+
+    def delay_boot(self, seconds: float, *nodes: str) -> None:
+        """From now on these machines (by default, all) are on for this long before their slurmd starts."""
+        self._boot_seconds.update(dict.fromkeys(nodes or self._nodes, seconds))
+        self._write_wiring()
+
+    def start_slurmd(self, node: str, *args: str) -> None:
+        self._run("slurmd", node, *args)
+
+    def slurmd_pid(self, node: str) -> int | None:
+        return self._switch.slurmd_pid(node)
+
+    def log(self, node: str) -> Path:
+        return self._switch.folder / f"{node}.out"
+
+    def close(self) -> None:
+        # An `on` takes its node's lock before it reads the wiring, so it is either refused or seen here.
+        self._switch.wiring.unlink(missing_ok=True)
+        for lock in self._switch.folder.glob("*.lock"):
+            self._switch.cut_power(lock.stem)
+
+    def _write_wiring(self) -> None:
+        draft = self._switch.wiring.with_suffix(".new")
+        draft.write_text(json.dumps(self._wiring))
+        draft.replace(self._switch.wiring)
+
+    def _run(self, *args: str) -> None:
+        done = subprocess.run([*self._program, *args], capture_output=True, text=True)
+        if done.returncode:
+            raise SandboxError(done.stderr.strip())
