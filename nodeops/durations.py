@@ -28,7 +28,8 @@ def duration(seconds: float) -> str:
     """The two largest units of a duration, such as `1h30m`."""
     if seconds < 1:
         return f"{round(max(seconds, 0), 1):g}s"
-    left, parts = round(seconds), []
+    left = round(seconds)
+    parts: list[str] = []
     for unit, size in _UNITS.items():
         count, left = divmod(left, size)
         if count or parts:

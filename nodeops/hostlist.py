@@ -45,9 +45,9 @@ def expand(hostlist: str) -> list[str]:
 
 def fold(names: Iterable[str]) -> str:
     """The shortest usual hostlist for some names."""
-    from ClusterShell.NodeSet import NodeSet
+    from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet
 
-    return str(NodeSet.fromlist(list(names), resolver=-1))
+    return str(NodeSet.fromlist(list(names), resolver=RESOLVER_NOGROUP))
 
 
 def _terms(hostlist: str) -> list[tuple[list[str], list[list[tuple[range, int]]]]]:

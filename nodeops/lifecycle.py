@@ -18,8 +18,8 @@ JOINED = frozenset({State.IDLE, State.BUSY, State.DOWN})
 ON = JOINED | {State.BOOTING}
 
 MOVES: dict[State, frozenset[State]] = {
-    # A machine that is found running is adopted straight into service.
-    State.OFF: ON | {State.BLACKLISTED},
+    # A machine that is found running is adopted as it is.
+    State.OFF: ON | {State.DRAINING, State.BLACKLISTED},
     # A boot ends in `off` only if it made no machine.
     State.BOOTING: JOINED | {State.DRAINING, State.OFF},
     State.IDLE: JOINED | {State.DRAINING},

@@ -30,6 +30,7 @@ from nodeops.model.records import (
     Life,
     Move,
     NodeRecord,
+    Rest,
     Shutdown,
     Work,
 )
@@ -64,6 +65,7 @@ __all__ = [
     "PoolHealth",
     "PoolSummary",
     "Queue",
+    "Rest",
     "SchedulerNode",
     "SchedulerView",
     "Shape",

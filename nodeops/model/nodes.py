@@ -40,6 +40,8 @@ class SchedulerNode(Struct, frozen=True, omit_defaults=True, gc=False):
     used_memory_mb: int = 0
     used_gres: tuple[Gres, ...] = ()
 
+    last_busy: float = 0  # when its last job ended, if the scheduler says
+
     weight: int = 1
     address: str = ""
 

@@ -32,7 +32,8 @@ class PoolHealth(Struct, frozen=True, omit_defaults=True):
     rest_until: float = 0
     rest_reason: str = ""
     rests: int = 0  # in a row; each is longer than the last
-    boot_failures: int = 0  # in a row
+    joined_at: float = 0  # its last good boot
+    boot_failures: int = 0  # since then
     evidence: tuple[str, ...] = ()  # the latest of them
     retry_at: float = 0  # when a tripped breaker lets one boot through
 
@@ -53,7 +54,7 @@ class Memory(Struct, frozen=True, omit_defaults=True):
     jobs: dict[str, JobWatch] = {}
     strays: dict[str, float] = {}  # machine id -> when it was first seen
     weights: dict[str, tuple[int, ...]] = {}  # pool -> the latest weights that we gave its nodes
-    reset_at: float = 0  # of the last operator's reset that has been acted on
+    resets: dict[str, float] = {}  # those of the snapshot's that have been acted on
 
 
 class Snapshot(Struct, frozen=True):

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from nodeops.lifecycle import State, check_move
-from nodeops.model.machines import Failure
+from nodeops.model.machines import Failure, Machine
 
 US = "nodeops"
 
@@ -17,6 +17,7 @@ class Work(StrEnum):
 
     START = "start"
     CHECK_READY = "check_ready"
+    PROBE = "probe"  # does its daemon still answer?
     SET_ADDRESS = "set_address"
     ADMIT = "admit"  # lift our own drain or down
     SHUT_DOWN = "shut_down"  # the chain: drain, await_drained, destroy
@@ -56,13 +57,22 @@ class Life(Struct, frozen=True, omit_defaults=True):
     sent_at: float = 0  # the last call that may have made it
     accepted: bool = False
     failure: Failure | None = None
-    machine: str = ""  # the provider's id
+    machine: Machine | None = None
     listed: bool = False  # a list has shown it
     missing_since: float = 0  # the first list that no longer showed it
-    old_registration: str = ""  # the node's, before this machine
+    silent: bool = False  # its daemon did not answer a probe
     ready: bool = False  # it has passed the pool's readiness check
     unready: str = ""  # why it last failed that check
+    unready_since: float = 0
     joined: bool = False
+
+
+class Rest(Struct, frozen=True):
+    """A command was sent for a node and has not returned. It may take effect until `until`."""
+
+    work: Work
+    generation: int
+    until: float
 
 
 class Hold(Struct, frozen=True, omit_defaults=True):
@@ -96,6 +106,8 @@ class NodeRecord(Struct, frozen=True, omit_defaults=True, gc=False):
     deadline: float = 0  # of a passing state; 0 for none
     life: Life | None = None
     shutdown: Shutdown | None = None
+    old_registration: str = ""  # the node's, when it last had no machine
+    failed_at: float = 0  # its last failed boot; such nodes are tried last
 
     # What the operator wants
     hold: Hold | None = None
@@ -109,7 +121,7 @@ class NodeRecord(Struct, frozen=True, omit_defaults=True, gc=False):
     generation: int = 0  # counts orders; a worker with an older one does nothing
     work: Work | None = None
     lease_until: float = 0  # after this the work is sent again
-    rest_until: float = 0  # a command sent for this node may still take effect until then
+    rest: Rest | None = None
     written_at: float = 0  # a read of the scheduler that began before this says nothing about the node
     called_at: float = 0  # the same, for the provider's list
 
@@ -125,15 +137,28 @@ class NodeRecord(Struct, frozen=True, omit_defaults=True, gc=False):
         return replace(self, shutdown=replace(self.shutdown, **changes))
 
     def moved(self, state: State, now: float, reason: str, **changes: Any) -> Self:
+        """In another state, with every earlier order void."""
         check_move(self.name, self.state, state)
-        return replace(self, **{"state": state, "since": now, "reason": reason, "deadline": 0, **changes})
+        fresh = {"state": state, "since": now, "reason": reason, "deadline": 0}
+        return replace(self.ordered(None), **(fresh | changes))
 
-    def ordered(self, work: Work | None) -> Self:
-        """Void every earlier order. The next pass sends the new one."""
-        return replace(self, generation=self.generation + 1, work=work, lease_until=0)
+    def ordered(self, work: Work | None, lease_until: float = 0) -> Self:
+        """With a new order, which voids the earlier ones."""
+        return replace(self, generation=self.generation + 1, work=work, lease_until=lease_until)
+
+    def resting(self, now: float) -> Rest | None:
+        return self.rest if self.rest and now < self.rest.until else None
 
     def hold_in_force(self, now: float) -> Hold | None:
-        return next((hold for hold in (self.hold, self.reprieve) if hold and hold.in_force(now)), None)
+        for hold in (self.hold, self.reprieve):
+            if hold and hold.in_force(now):
+                return hold
+        return None
+
+    @property
+    def has_machine(self) -> bool:
+        """It may be costing money."""
+        return self.life is not None and not (self.shutdown and self.shutdown.gone_at)
 
 
 class Event(Struct, frozen=True, omit_defaults=True):
@@ -145,17 +170,20 @@ class Event(Struct, frozen=True, omit_defaults=True):
     new: State | None = None
     who: str = US
 
+    @classmethod
+    def of(cls, old: NodeRecord, new: NodeRecord, now: float, reason: str = "", who: str = US) -> Self:
+        return cls(now, reason or new.reason, new.name, new.pool, old.state, new.state, who)
+
 
 class Move(Struct, frozen=True, gc=False):
-    """Replace `old` by `new` if it is still current, and log the event in the same step."""
+    """Replace `old` by `new` if it is still current, and log the events in the same step."""
 
     old: NodeRecord
     new: NodeRecord
-    who: str = US
-    note: str = ""  # logs an event even though the state stays
+    events: tuple[Event, ...] = ()
 
-    def event(self, now: float) -> Event | None:
-        old, new = self.old, self.new
-        if old.state is new.state and not self.note:
-            return None
-        return Event(now, self.note or new.reason, new.name, new.pool, old.state, new.state, self.who)
+    @classmethod
+    def between(cls, old: NodeRecord, new: NodeRecord, now: float, note: str = "", who: str = US) -> Self:
+        """A move that logs an event if the state changes or there is a note."""
+        logged = note or old.state is not new.state
+        return cls(old, new, (Event.of(old, new, now, note, who),) if logged else ())

@@ -30,7 +30,7 @@ class Pool(Section):
     stop_timeout: Interval = 600
     shutdown_windows: list[Annotated[float, Field(ge=0)]] | None = None
     ready: Command | None = None
-    ready_timeout: Interval = 60
+    ready_timeout: Interval = 120
     launch: dict[str, Any] = {}
 
     @property

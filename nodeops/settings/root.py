@@ -17,7 +17,7 @@ from nodeops.settings.schedulers import SchedulerBase, SlurmSettings
 from nodeops.settings.values import Count, Duration, FilePath, Interval, Label, Price, Section
 
 # Starts and stops that one provider may run at once. With its poll, that is its share of the provider worker.
-CALLS_PER_PROVIDER = 2
+CALLS_PER_PROVIDER = 4
 _LONGEST_SOCKET_PATH = 100
 
 
@@ -69,10 +69,10 @@ class Settings(Section):
     @field_validator("redis_url")
     @classmethod
     def _is_a_redis_url(cls, url: str | None) -> str | None:
-        from redis.connection import parse_url
+        from redis import ConnectionPool
 
         if url is not None:
-            parse_url(url)
+            ConnectionPool.from_url(url)
         return url
 
     @model_validator(mode="after")

@@ -1,0 +1,77 @@
+"""The rules of a shutdown. The planner, each link of the chain and the operator's requests share them."""
+
+from collections.abc import Mapping
+
+from nodeops.lifecycle import State
+from nodeops.model import ALL_POOLS, Cause, Hold, NodeRecord, SchedulerNode, Shutdown
+from nodeops.plan.windows import is_open
+from nodeops.settings import Pool
+
+REPRIEVE_SECONDS = 15 * 60
+# Our drains start with these, so that a shutdown can be rebuilt from the scheduler alone.
+DRAIN_MARK = "shutdown"
+OPERATOR_MARK = f"{DRAIN_MARK} asked by "
+
+
+def begun(record: NodeRecord, pool: Pool, now: float, reason: str, shutdown: Shutdown) -> NodeRecord:
+    deadline = 0 if shutdown.cause is Cause.OPERATOR else now + pool.stop_timeout
+    return record.moved(State.DRAINING, now, reason, shutdown=shutdown, deadline=deadline, start_asked_by="")
+
+
+def cancelled(record: NodeRecord, pool: Pool, now: float, reason: str, kept_by: str = "") -> NodeRecord:
+    """Back where it was. The next pass lifts our drain. With `kept_by`, it is left alone for a while."""
+    assert record.shutdown is not None
+    state = record.shutdown.previous
+    deadline = now + pool.boot_timeout.for_count(1) if state is State.BOOTING else 0
+    reprieve = (
+        Hold(kept_by, "its shutdown was cancelled", now + REPRIEVE_SECONDS) if kept_by else record.reprieve
+    )
+    return record.moved(state, now, reason, shutdown=None, deadline=deadline, reprieve=reprieve)
+
+
+def drain_reason(shutdown: Shutdown) -> str:
+    return (
+        OPERATOR_MARK + shutdown.by
+        if shutdown.cause is Cause.OPERATOR
+        else f"{DRAIN_MARK} ({shutdown.cause})"
+    )
+
+
+def pause_of(pauses: Mapping[str, Hold], pool: str) -> str | None:
+    pause = pauses.get(ALL_POOLS) or pauses.get(pool)
+    return f"paused by {pause.by}" + (f": {pause.note}" if pause.note else "") if pause else None
+
+
+def stay_reason(
+    record: NodeRecord, node: SchedulerNode, pauses: Mapping[str, Hold], now: float
+) -> str | None:
+    """What a person has said that forbids nodeops to stop this node by itself, or None."""
+    if node.claim:
+        return f"claimed in the scheduler: {node.claim}"
+    if node.reservations:
+        return f"in reservation {node.reservations[0]}"
+    if hold := record.hold_in_force(now):
+        return f"held by {hold.by}" + (f": {hold.note}" if hold.note else "")
+    return pause_of(pauses, record.pool)
+
+
+def abandoned(
+    record: NodeRecord, node: SchedulerNode, pool: Pool, pauses: Mapping[str, Hold], now: float
+) -> NodeRecord | None:
+    """A draining node put back, if it may no longer go; else None. `node` was read after our last write."""
+    shutdown, life = record.shutdown, record.life
+    assert shutdown is not None and life is not None
+    if shutdown.drained and not (node.drained or node.down):
+        return cancelled(
+            record, pool, now, "someone lifted our drain in the scheduler", "the scheduler's administrator"
+        )
+    if shutdown.cause is Cause.OPERATOR:
+        return None
+    reason = stay_reason(record, node, pauses, now)
+    if not reason and node.busy and shutdown.cause is not Cause.DEAD:
+        reason = "a job landed on it"
+    if not reason and shutdown.timely and not is_open(pool.shutdown_windows, now - life.started_at):
+        reason = "its shutdown window closed"
+    if not reason and now > record.deadline and node.busy:
+        reason = "it did not empty in time"
+    return cancelled(record, pool, now, f"shutdown cancelled: {reason}") if reason else None

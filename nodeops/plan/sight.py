@@ -1,0 +1,30 @@
+"""Whether the views are good enough to act on. Ignorance is not absence."""
+
+from collections.abc import Mapping
+
+from nodeops.durations import duration
+from nodeops.model import SCHEDULER, Poll, provider_poll
+from nodeops.settings import Settings
+
+
+def poll_trouble(polls: Mapping[str, Poll], name: str, settings: Settings, now: float) -> str | None:
+    poll = polls.get(name)
+    what = "the scheduler" if name == SCHEDULER else name
+    if poll is None:
+        return f"{what} has not been read yet"
+    if poll.error:
+        return f"cannot read {what}: {poll.error}"
+    if now - poll.read_at > settings.stale_after:
+        return f"{what} was last read {duration(now - poll.read_at)} ago"
+    return None
+
+
+def blindness(
+    polls: Mapping[str, Poll], lost_at: float, provider: str, settings: Settings, now: float
+) -> str | None:
+    """Why nothing may start or stop at a provider, or None."""
+    name = provider_poll(provider)
+    trouble = poll_trouble(polls, SCHEDULER, settings, now) or poll_trouble(polls, name, settings, now)
+    if not trouble and lost_at and polls[name].read_at < lost_at + settings.providers[provider].list_lag:
+        return f"Redis lost its data, so nodeops only observes until the list of {name} has caught up"
+    return trouble

@@ -1,0 +1,15 @@
+"""Shutdown windows: minutes from a machine's start, closed, open, closed and so on, repeating."""
+
+from collections.abc import Sequence
+
+
+def is_open(windows: Sequence[float] | None, age: float) -> bool:
+    """Whether a machine that started `age` seconds ago may go now. Both ends of an opening are closed."""
+    if windows is None:
+        return True
+    left = age % (sum(windows) * 60)
+    for index, minutes in enumerate(windows):
+        if left <= minutes * 60:
+            return index % 2 == 1 and 0 < left < minutes * 60
+        left -= minutes * 60
+    return False

@@ -1,0 +1,53 @@
+"""Redis, the one source of truth. No code outside this package knows a key. Failures raise StoreError."""
+
+from contextlib import AbstractContextManager
+
+from nodeops.model import Snapshot
+from nodeops.settings import Settings
+from nodeops.store.bell import Bell
+from nodeops.store.calls import Launches, Throttles
+from nodeops.store.events import Events
+from nodeops.store.keyspace import FORMAT, Keyspace
+from nodeops.store.mirror import Mirror, Wishes
+from nodeops.store.passes import Passes
+from nodeops.store.records import Records
+from nodeops.store.turns import PASS, Window, heartbeat, locked
+from nodeops.store.views import Views
+
+__all__ = ["FORMAT", "PASS", "Store", "Wishes", "heartbeat"]
+
+
+class Store:
+    def __init__(self, settings: Settings) -> None:
+        self._keyspace = keyspace = Keyspace(settings.redis_address, settings.cluster)
+        self.records = Records(keyspace)
+        self.events = Events(keyspace)
+        self.views = Views(keyspace)
+        self.passes = Passes(keyspace)
+        self.bell = Bell(keyspace)
+        self.launches = Launches(keyspace)
+        self.throttles = Throttles(keyspace)
+        self.mirror = Mirror(settings.state_dir, settings.cluster)
+
+    def now(self) -> float:
+        """Redis's clock. Raises StoreError if the data is in a newer format than this release knows."""
+        return self._keyspace.now()
+
+    def lock(self, name: str) -> AbstractContextManager[str | None]:
+        return locked(self._keyspace, name)
+
+    def window(self, name: str, size: int) -> Window:
+        return Window(self._keyspace, name, size)
+
+    def snapshot(self, settings: Settings) -> Snapshot:
+        polls = self.views.polls()
+        return Snapshot(
+            polls=polls,
+            scheduler=self.views.scheduler(),
+            machines=self.views.machines(settings.providers),
+            records=self.records.all(),
+            memory=self.passes.memory(),
+            pauses=self.passes.pauses(),
+            resets=self.passes.resets(),
+            lost_at=self.passes.lost_at() or 0,
+        )

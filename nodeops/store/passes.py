@@ -1,0 +1,77 @@
+"""What the last pass concluded, and what the operator has told the next one."""
+
+from typing import Any, TypeVar
+
+from msgspec import json
+
+from nodeops.model import Hold, Memory, Plan, Summary, Wait
+from nodeops.store.keyspace import Keyspace
+from nodeops.store.turns import PASS_LOCK
+
+Value = TypeVar("Value")
+
+_PUT = """
+if redis.call('GET', KEYS[2]) ~= ARGV[1] then return 0 end
+for i = 2, #ARGV, 2 do
+  if redis.call('HGET', KEYS[1], ARGV[i]) ~= ARGV[i + 1] then redis.call('HSET', KEYS[1], ARGV[i], ARGV[i + 1]) end
+end
+return 1
+"""
+
+
+class Passes:
+    def __init__(self, keyspace: Keyspace) -> None:
+        self._keyspace = keyspace
+
+    def put(self, plan: Plan, fence: str) -> bool:
+        """Store a plan's conclusions. False if the pass has lost its lock."""
+        fields = {
+            "summary": plan.summary,
+            "memory": plan.memory,
+            "waiting": plan.waiting,
+            "notes": plan.notes,
+        }
+        arguments = [part for name, value in fields.items() for part in (name.encode(), json.encode(value))]
+        return bool(self._keyspace.script(_PUT, ("pass", PASS_LOCK), [fence, *arguments]))
+
+    def summary(self) -> Summary | None:
+        return self._get("summary", Summary, None)
+
+    def memory(self) -> Memory:
+        return self._get("memory", Memory, Memory())
+
+    def waiting(self) -> tuple[Wait, ...]:
+        return self._get("waiting", tuple[Wait, ...], ())
+
+    def notes(self) -> dict[str, str]:
+        return self._get("notes", dict[str, str], {})
+
+    def lost_at(self) -> float | None:
+        """When Redis was found to have lost our data: 0 if never, None if no pass has looked yet."""
+        return self._get("lost_at", float, None)
+
+    def begin(self, lost_at: float) -> None:
+        self._keyspace.stamp_format()
+        self._keyspace.run("HSET", self._keyspace.key("pass"), "lost_at", lost_at)
+
+    def pauses(self) -> dict[str, Hold]:
+        return self._table("pauses", Hold)
+
+    def pause(self, pool: str, hold: Hold) -> None:
+        self._keyspace.run("HSET", self._keyspace.key("pauses"), pool, json.encode(hold))
+
+    def resets(self) -> dict[str, float]:
+        return self._table("resets", float)
+
+    def resume(self, pools: list[str], now: float) -> None:
+        """Lift these pauses, and have the next pass forget what it holds against the pools."""
+        resets = [("HSET", self._keyspace.key("resets"), pool, now) for pool in pools]
+        self._keyspace.transaction(("HDEL", self._keyspace.key("pauses"), *pools), *resets)
+
+    def _get(self, field: str, kind: Any, missing: Value) -> Value:
+        stored = self._keyspace.run("HGET", self._keyspace.key("pass"), field)
+        return missing if stored is None else json.decode(stored, type=kind)
+
+    def _table(self, name: str, kind: type[Value]) -> dict[str, Value]:
+        stored = self._keyspace.run("HGETALL", self._keyspace.key(name))
+        return {pool.decode(): json.decode(value, type=kind) for pool, value in stored.items()}

@@ -1,0 +1,87 @@
+"""Node records, which change only by compare-and-set."""
+
+import secrets
+from collections.abc import Callable, Collection, Iterable, Sequence
+from importlib.resources import files
+
+from msgspec import json
+
+from nodeops.errors import StoreError
+from nodeops.model import Move, NodeRecord
+from nodeops.store.events import EVENTS, EVENTS_KEPT, log_event
+from nodeops.store.keyspace import Keyspace
+from nodeops.store.turns import PASS_LOCK
+
+_COMMIT = (files(__package__) / "commit.lua").read_text()
+_KEYS = ("records", "revisions", EVENTS, PASS_LOCK)
+_BATCH = 500
+_TRIES = 25
+_decode = json.Decoder(list[NodeRecord]).decode
+
+
+class Records:
+    def __init__(self, keyspace: Keyspace) -> None:
+        self._keyspace = keyspace
+        self._key = keyspace.key("records")
+
+    def all(self) -> dict[str, NodeRecord]:
+        return _by_name(self._keyspace.run("HVALS", self._key))
+
+    def get(self, names: Collection[str]) -> dict[str, NodeRecord]:
+        """The stored records among these, in the same order."""
+        return _by_name(self._keyspace.run("HMGET", self._key, *names)) if names else {}
+
+    def commit(self, moves: Sequence[Move], fence: str = "") -> list[NodeRecord]:
+        """Make each move whose `old` is still current, and return those records as stored.
+
+        With a fence, nothing is written once the pass's lock has gone to someone else.
+        """
+        # A new record starts counting at random, so no order from before a loss of data can match it.
+        epoch = secrets.randbits(48) + 1
+        stored: list[NodeRecord] = []
+        for start in range(0, len(moves), _BATCH):
+            batch = moves[start : start + _BATCH]
+            records = [_next_revision(move, epoch) for move in batch]
+            arguments: list[str | bytes | int] = [fence, EVENTS_KEPT]
+            for move, record in zip(batch, records, strict=True):
+                events = b"\n".join(map(json.encode, move.events))
+                arguments += (record.name, move.old.revision, record.revision, json.encode(record), events)
+            for index in self._keyspace.script(_COMMIT, _KEYS, arguments):
+                stored.append(records[index])
+                for event in batch[index].events:
+                    log_event(event)
+        return stored
+
+    def update(
+        self,
+        names: Collection[str],
+        change: Callable[[NodeRecord], Move | None],
+        missing: Callable[[str], NodeRecord] | None = None,
+    ) -> dict[str, NodeRecord]:
+        """Apply `change` to each record, reading again after a lost race. Returns those that it changed."""
+        changed: dict[str, NodeRecord] = {}
+        for _ in range(_TRIES):
+            found = self.get(names)
+            records = [found.get(name) or missing(name) for name in names] if missing else found.values()
+            moves = [move for record in records if (move := change(record))]
+            changed |= {record.name: record for record in self.commit(moves)}
+            names = [move.old.name for move in moves if move.old.name not in changed]
+            if not names:
+                return changed
+        raise StoreError(f"the record of {next(iter(names))} keeps changing; try again")
+
+    def forget(self, records: Sequence[NodeRecord], fence: str) -> None:
+        for start in range(0, len(records), _BATCH):
+            batch = records[start : start + _BATCH]
+            arguments = [part for record in batch for part in (record.name, str(record.revision), "", "", "")]
+            self._keyspace.script(_COMMIT, _KEYS, [fence, EVENTS_KEPT, *arguments])
+
+
+def _by_name(values: Iterable[bytes | None]) -> dict[str, NodeRecord]:
+    return {record.name: record for record in _decode(b"[%b]" % b",".join(filter(None, values)))}
+
+
+def _next_revision(move: Move, epoch: int) -> NodeRecord:
+    if move.old.revision:
+        return move.new.but(revision=move.old.revision + 1)
+    return move.new.but(revision=epoch, generation=epoch + move.new.generation)

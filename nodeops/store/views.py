@@ -1,0 +1,65 @@
+"""The latest reads of the scheduler and the providers."""
+
+import hashlib
+from collections.abc import Collection
+from typing import Any, TypeVar
+
+from msgspec import json
+
+from nodeops.model import SCHEDULER, Machine, Poll, SchedulerView, provider_poll
+from nodeops.store.keyspace import Keyspace
+
+View = TypeVar("View")
+Machines = tuple[Machine, ...] | None
+
+# A slow or thawed worker must not replace a newer read. An unchanged view is not written again.
+_PUT = """
+if tonumber(redis.call('HGET', KEYS[2], ARGV[1]) or 0) > tonumber(ARGV[2]) then return end
+redis.call('HSET', KEYS[2], ARGV[1], ARGV[2])
+redis.call('HSET', KEYS[1], ARGV[1], ARGV[3])
+if ARGV[4] ~= '' and redis.call('HGET', KEYS[3], 'digest') ~= ARGV[4] then
+  redis.call('HSET', KEYS[3], 'digest', ARGV[4], 'view', ARGV[5])
+end
+"""
+_GET = """
+local digest = redis.call('HGET', KEYS[1], 'digest')
+if not digest or digest == ARGV[1] then return {digest or ''} end
+return {digest, redis.call('HGET', KEYS[1], 'view')}
+"""
+
+
+class Views:
+    """A view read after `polls` is at least as new as `polls` says, which is the safe way round."""
+
+    def __init__(self, keyspace: Keyspace) -> None:
+        self._keyspace = keyspace
+        self._decoded: dict[str, tuple[bytes, Any]] = {}
+
+    def put(self, name: str, poll: Poll, view: SchedulerView | Machines) -> None:
+        encoded = json.encode(view)
+        self._put(name, poll, hashlib.sha256(encoded).hexdigest(), encoded)
+
+    def put_failure(self, name: str, poll: Poll) -> None:
+        self._put(name, poll, "", b"")
+
+    def polls(self) -> dict[str, Poll]:
+        stored = self._keyspace.run("HGETALL", self._keyspace.key("polls"))
+        return {name.decode(): json.decode(value, type=Poll) for name, value in stored.items()}
+
+    def scheduler(self) -> SchedulerView:
+        return self._get(SCHEDULER, SchedulerView, SchedulerView())
+
+    def machines(self, providers: Collection[str]) -> dict[str, Machines]:
+        return {name: self._get(provider_poll(name), Machines, ()) for name in providers}
+
+    def _put(self, name: str, poll: Poll, digest: str, view: bytes) -> None:
+        arguments = (name, poll.tried_at, json.encode(poll), digest, view)
+        self._keyspace.script(_PUT, ("polls", "poll-times", f"view:{name}"), arguments)
+
+    def _get(self, name: str, kind: Any, empty: View) -> View:
+        known, view = self._decoded.get(name, (b"", empty))
+        digest, *changed = self._keyspace.script(_GET, (f"view:{name}",), (known,))
+        if changed:
+            view = json.decode(changed[0], type=kind)
+            self._decoded[name] = digest, view
+        return view if digest else empty
