@@ -1,0 +1,155 @@
+"""The Scheduler protocol, for Slurm."""
+
+import re
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
+
+from nodeops.errors import SchedulerError
+from nodeops.model import OUR_MARK, SchedulerNode, SchedulerView
+from nodeops.schedulers.slurm.changes import Changes, changing
+from nodeops.schedulers.slurm.commands import Commands, checked
+from nodeops.schedulers.slurm.nodes import NodeText, read_nodes
+from nodeops.schedulers.slurm.probe import listening
+from nodeops.schedulers.slurm.reader import Reader
+from nodeops.schedulers.slurm.states import is_administrators
+from nodeops.settings.schedulers import SlurmSettings
+
+_JOB_ID = re.compile(r"[0-9]+(?:[_+][0-9]+)?")
+_ADDRESS = re.compile(r"[A-Za-z0-9:][A-Za-z0-9_.:-]{0,252}")
+_LONGEST_REASON = 500
+_REQUEUE_SECONDS = 3
+
+
+class Slurm:
+    def __init__(self, settings: SlurmSettings) -> None:
+        self._commands = Commands(settings)
+        self._reader = Reader(self._commands)
+
+    def read(self) -> SchedulerView:
+        return self._reader.read()
+
+    def inspect(self, names: Collection[str]) -> dict[str, SchedulerNode]:
+        return self._reader.inspect(names)
+
+    def answering(self, nodes: Sequence[SchedulerNode]) -> set[str]:
+        if not (texts := read_nodes(self._commands, _names(nodes))):
+            return set()
+        usual = self._reader.config().slurmd_port
+        return listening({name: (text.address, int(text.port or usual)) for name, text in texts.items()})
+
+    def drain(self, nodes: Sequence[SchedulerNode], reason: str) -> None:
+        with changing(self._commands, "drain") as changes:
+            self._mark(
+                changes, "DRAIN", [n for n in nodes if not (n.drained and _settled(n, reason))], reason
+            )
+
+    def evict(self, nodes: Sequence[SchedulerNode], reason: str) -> None:
+        with changing(self._commands, "evict the jobs of") as changes:
+            # Without DRAIN, a live node that is set DOWN can return to service and take another job.
+            self._mark(changes, "DRAIN", [node for node in nodes if not node.drained], reason)
+            self._mark(changes, "DOWN", [node for node in nodes if node.busy or not node.down], reason)
+            self._lift_requeue_delay({job.id for node in nodes for job in node.jobs if job.requeueable})
+
+    def admit(self, nodes: Sequence[SchedulerNode]) -> None:
+        free = [node for node in nodes if not node.claim]
+        with changing(self._commands, "resume") as changes:
+            names = [node.name for node in free if node.down or node.drained]
+            changes.update(names, "State=RESUME", done=_lacks("DOWN", "DRAIN"))
+
+    def park(self, nodes: Sequence[SchedulerNode], reason: str) -> None:
+        with changing(self._commands, "park") as changes:
+            self._mark(changes, "DOWN", [n for n in nodes if not (n.down and _settled(n, reason))], reason)
+            names = [node.name for node in nodes if node.drained and not node.claim]
+            changes.update(names, "State=UNDRAIN", done=_lacks("DRAIN"))
+
+    def withhold(self, nodes: Sequence[SchedulerNode], reason: str) -> None:
+        with changing(self._commands, "withhold") as changes:
+            self._mark(changes, "DRAIN", [node for node in nodes if not node.drained], reason)
+            self._mark(changes, "DOWN", [n for n in nodes if not (n.down and _settled(n, reason))], reason)
+
+    def set_addresses(self, addresses: Mapping[str, str]) -> None:
+        with changing(self._commands, "set the address of") as changes:
+            for name in checked(addresses):
+                if _ADDRESS.fullmatch(address := addresses[name]):
+                    changes.update(
+                        [name], f"NodeAddr={address}", done=lambda n: n.address == addresses[n.name]
+                    )
+                else:
+                    changes.refused[name] = f"{address[:60]!r} is not an address or a host name"
+
+    def set_weight(self, names: Sequence[str], weight: int) -> None:
+        with changing(self._commands, "set the weight of") as changes:
+            changes.update(names, f"Weight={weight:d}", done=lambda node: int(node.weight) == weight)
+
+    def cancel_job(self, job: str, reason: str) -> None:
+        if not _JOB_ID.fullmatch(job):
+            raise SchedulerError(f"{job[:60]!r} is not a job id")
+        if not (pending := [found for found, state in self._states([job]).items() if state == "PENDING"]):
+            return
+        for part in pending:
+            # Without the throttle, which scontrol does not take. A lost comment must not save the job.
+            tasks = re.sub("%[0-9]+", "", part)
+            self._commands.attempt("scontrol", "update", f"JobId={tasks}", f"Comment={_marked(reason)}")
+        outcome = self._commands.attempt("scancel", "--state=PENDING", job)
+        if "PENDING" in self._states([job]).values():
+            raise SchedulerError(f"job {job} is still pending: {outcome.complaint}")
+
+    def _mark(self, changes: Changes, state: str, nodes: Sequence[SchedulerNode], reason: str) -> None:
+        """Slurm takes no DRAIN or DOWN without a reason, so an administrator's is written back as it is."""
+        checked(_names(nodes))
+        claimed = read_nodes(self._commands, [node.name for node in nodes if node.claim])
+        kept = {name: text.reason for name, text in claimed.items() if is_administrators(text.reason)}
+        by_reason: dict[str, list[str]] = {}
+        for name in _names(nodes):
+            by_reason.setdefault(kept.get(name) or _marked(reason), []).append(name)
+        for text, names in by_reason.items():
+            # scontrol strips one pair of quotes.
+            changes.update(names, f"State={state}", f'Reason="{text}"', done=_has(state))
+
+    def _lift_requeue_delay(self, jobs: set[str]) -> None:
+        """Slurm makes a requeued job wait two minutes. If this fails, that is all that is lost."""
+        deadline = time.monotonic() + _REQUEUE_SECONDS
+        while jobs:
+            states = {job: state for job, state in self._states(jobs).items() if job in jobs}
+            if pending := [job for job, state in states.items() if state == "PENDING"]:
+                script = "".join(f"update JobId={job} StartTime=now\n" for job in pending)
+                self._commands.attempt("scontrol", stdin=script)
+            # A job that also ran on other nodes is pending only once those have cleaned up.
+            jobs = {job for job, state in states.items() if state == "COMPLETING"}
+            if not jobs or time.monotonic() > deadline:
+                return
+            time.sleep(0.2)
+
+    def _states(self, jobs: Collection[str]) -> dict[str, str]:
+        """The state of each of these jobs, and of their parts, unless it has ended."""
+        only = [f"--jobs={job}" for job in jobs] if len(jobs) == 1 else []
+        outcome = self._commands.attempt("squeue", "--all", "--local", "--noheader", *only, "--format=%i %T")
+        if not outcome.ok and "Invalid job id" not in outcome.stderr:
+            raise SchedulerError(outcome.complaint)
+        return dict(line.partition(" ")[::2] for line in outcome.stdout.splitlines())
+
+
+def _names(nodes: Sequence[SchedulerNode]) -> list[str]:
+    return [node.name for node in nodes]
+
+
+def _tidy(reason: str) -> str:
+    printable = "".join(c if c.isprintable() else " " for c in reason[:_LONGEST_REASON])
+    return printable.strip() or "no reason given"
+
+
+def _marked(reason: str) -> str:
+    return f"{OUR_MARK} {_tidy(reason)}"
+
+
+def _settled(node: SchedulerNode, reason: str) -> bool:
+    """Whether the node already has the reason that it should end with."""
+    return bool(node.claim) or node.ours == _tidy(reason)
+
+
+def _has(flag: str) -> Callable[[NodeText], bool]:
+    return lambda node: flag in node.state.split("+")
+
+
+def _lacks(*flags: str) -> Callable[[NodeText], bool]:
+    return lambda node: set(flags).isdisjoint(node.state.split("+"))

@@ -1,0 +1,95 @@
+"""What Slurm says of the cluster as a whole: its configuration, partitions, reservations and licences."""
+
+import re
+from dataclasses import dataclass
+
+from nodeops.schedulers.slurm import values
+
+
+@dataclass(frozen=True)
+class Config:
+    version: tuple[int, int] = (22, 5)
+    whole_nodes: bool = False
+    shares_memory: bool = True
+    whole_sockets: bool = False
+    default_memory_per_cpu_mb: int = 0
+    message_timeout: int = 10
+    slurmd_port: int = 6818
+    slurm_uid: int = 0
+    private: frozenset[str] = frozenset()  # which of the things that we read are hidden from ordinary users
+
+
+@dataclass(frozen=True)
+class Partition:
+    name: str
+    state: str = "UP"
+    tier: int = 1
+    max_seconds: int = 0
+    min_nodes: int = 0
+    max_nodes: int = 0
+    exclusive: bool = False
+    default_memory_per_cpu_mb: int = 0
+
+
+@dataclass(frozen=True)
+class Reservation:
+    name: str
+    active: bool
+    maintenance: bool
+    nodes: tuple[str, ...]
+
+
+def parse_config(text: str) -> Config:
+    found = dict(re.findall(r"^(\w+) *= (.*)$", text, re.MULTILINE))
+    major, minor = found["SLURM_VERSION"].split(".")[:2]
+    sharing = found.get("SelectTypeParameters", "").upper()
+    private = set(found["PrivateData"].lower().split(","))
+    return Config(
+        version=(int(major), int(minor)),
+        whole_nodes=found["SelectType"].endswith("linear"),
+        shares_memory="MEMORY" in sharing,
+        whole_sockets="CR_SOCKET" in sharing,
+        default_memory_per_cpu_mb=values.number(found.get("DefMemPerCPU", "")),
+        message_timeout=int(found["MessageTimeout"].split()[0]),
+        slurmd_port=int(found["SlurmdPort"]),
+        slurm_uid=int(found["SlurmUser"].rpartition("(")[2].rstrip(") ")),
+        private=frozenset(private & {"jobs", "nodes", "partitions", "reservations"}),
+    )
+
+
+def parse_partitions(text: str) -> dict[str, Partition]:
+    records = [values.pairs(line) for line in text.splitlines() if line.startswith("PartitionName=")]
+    return {
+        found["PartitionName"]: Partition(
+            name=found["PartitionName"],
+            state=found["State"],
+            tier=int(found["PriorityTier"]),
+            max_seconds=values.seconds(found["MaxTime"]),
+            min_nodes=values.number(found["MinNodes"]),
+            max_nodes=values.number(found["MaxNodes"]),
+            exclusive=found["OverSubscribe"] == "EXCLUSIVE" or found.get("Exclusive") in ("NODE", "TOPO"),
+            default_memory_per_cpu_mb=values.number(found.get("DefMemPerCPU", "")),
+        )
+        for found in records
+    }
+
+
+_RESERVATION = re.compile(
+    r"^ReservationName=(.*) StartTime=\S+ EndTime=.*\n +Nodes=(\S*) .*Flags=(\S*)(?s:.*?) State=(\w+)",
+    re.MULTILINE,
+)
+
+
+def parse_reservations(text: str) -> list[Reservation]:
+    found = _RESERVATION.findall(text)
+    if not found and "ReservationName=" in text:
+        raise ValueError(f"a reservation reads {text[:200]!r}")
+    return [
+        Reservation(name, state == "ACTIVE", "MAINT" in flags.split(","), tuple(values.names(nodes)))
+        for name, nodes, flags, state in found
+    ]
+
+
+def parse_free_licences(text: str) -> dict[str, int]:
+    records = [values.pairs(line) for line in text.splitlines() if line.startswith("LicenseName=")]
+    return {found["LicenseName"]: int(found["Free"]) for found in records}

@@ -1,0 +1,89 @@
+"""Runs Slurm's client commands so that nothing in the environment changes what they say."""
+
+import os
+from collections.abc import Iterable, Iterator
+
+from nodeops import hostlist
+from nodeops.errors import NodeopsError, SchedulerError
+from nodeops.processes import Outcome, run
+from nodeops.programs import find_program
+from nodeops.settings.schedulers import SlurmSettings
+
+_CLIENT_VARIABLES = ("SLURM", "SQUEUE_", "SINFO_", "SCONTROL_", "SCANCEL_", "LC_", "LANG")
+# These say how to reach the controller, and filter nothing.
+_KEPT = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT", "SLURM_SACK_SOCKET")
+_FIXED = {"SLURM_BITSTR_LEN": "0", "SLURM_TIME_FORMAT": "%s", "LC_ALL": "C"}
+_LONGEST_HOSTLIST = 8000
+_NAMES_AT_ONCE = 2000
+
+
+class Commands:
+    def __init__(self, settings: SlurmSettings) -> None:
+        self._settings = settings
+
+    def attempt(self, program: str, *arguments: str, stdin: str = "") -> Outcome:
+        return run(
+            [self._find(program), *arguments], self._settings.timeout, stdin=stdin, env=self._environment()
+        )
+
+    def output(self, program: str, *arguments: str) -> str:
+        outcome = self.attempt(program, *arguments)
+        if not outcome.ok:
+            raise SchedulerError(outcome.complaint)
+        return outcome.stdout
+
+    def _find(self, program: str) -> str:
+        folder = self._settings.bin_dir
+        try:
+            return find_program(program, path=str(folder) if folder else None)
+        except NodeopsError as error:
+            where = f" (looked in bin_dir, {folder})" if folder else ""
+            raise SchedulerError(f"{error}{where}") from None
+
+    def _environment(self) -> dict[str, str]:
+        env = {k: v for k, v in os.environ.items() if k in _KEPT or not k.startswith(_CLIENT_VARIABLES)}
+        if self._settings.conf:
+            env["SLURM_CONF"] = str(self._settings.conf)
+        # Slurm's clients wait a whole minute for a missing file to appear.
+        if (conf := env.get("SLURM_CONF")) and not os.access(conf, os.R_OK):
+            raise SchedulerError(f"cannot read Slurm's configuration, {conf}")
+        return env | _FIXED
+
+
+def checked(names: Iterable[str]) -> list[str]:
+    try:
+        return [hostlist.check_name(name) for name in names]
+    except ValueError as error:
+        raise SchedulerError(str(error)) from None
+
+
+def hostlists(names: Iterable[str]) -> Iterator[str]:
+    """Short hostlists that together hold these names; none for no names."""
+    ordered = sorted(checked(names), key=lambda name: (len(name), name))
+    for start in range(0, len(ordered), _NAMES_AT_ONCE):
+        yield from _folded(ordered[start : start + _NAMES_AT_ONCE])
+
+
+def _folded(names: list[str]) -> Iterator[str]:
+    # Only a final number is folded, since Slurm's releases differ on brackets anywhere else.
+    spans: dict[tuple[str, int], list[list[str]]] = {}
+    terms = []
+    for name in names:
+        stem = name.rstrip("0123456789")
+        digits = name[len(stem) :]
+        if not stem or not 0 < len(digits) < 10:
+            terms.append(name)
+            continue
+        found = spans.setdefault((stem, len(digits)), [])
+        if found and int(found[-1][1]) + 1 == int(digits):
+            found[-1][1] = digits
+        else:
+            found.append([digits, digits])
+    for (stem, _), found in spans.items():
+        terms.append(f"{stem}[{','.join(low if low == high else f'{low}-{high}' for low, high in found)}]")
+    text = ",".join(terms)
+    if len(text) <= _LONGEST_HOSTLIST:
+        yield text
+    else:
+        yield from _folded(names[: len(names) // 2])
+        yield from _folded(names[len(names) // 2 :])

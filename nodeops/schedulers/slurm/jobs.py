@@ -1,0 +1,152 @@
+"""Reads `squeue`. Users' text may hold anything, so fields end in a mark that is random for each call."""
+
+import re
+import secrets
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from nodeops.errors import SchedulerError
+from nodeops.model import PlacedJob
+from nodeops.schedulers.slurm import values
+from nodeops.schedulers.slurm.cluster import Config
+from nodeops.schedulers.slurm.commands import Commands
+
+_HOLDING_STATES = "RUNNING,SUSPENDED,COMPLETING,CONFIGURING,STOPPED,SIGNALING,STAGE_OUT,RESIZING"
+_EXCLUSION = re.compile(r"^(\S+) (\S+)$", re.MULTILINE)
+_PLACEMENT = (("JobArrayID",), ("State",), ("NodeList", "UserName", "Requeue", "Name"))
+_WAITING = (("PriorityLong",), ("EligibleTime",), ("Reason",), ("Dependency",))
+
+
+class Request(NamedTuple):
+    """What a pending job asks for, as squeue spells it."""
+
+    partitions: str = ""
+    max_nodes: str = "1"
+    cpus: str = "1"
+    tasks: str = "1"
+    cpus_per_task: str = "1"
+    tasks_per_node: str = "0"
+    min_cpus: str = "1"
+    memory: str = "0"
+    tmp: str = "0"
+    totals: str = ""
+    per_node: str = ""
+    per_job: str = ""
+    per_task: str = ""
+    per_socket: str = ""
+    memory_per_gres: str = ""
+    cpus_per_gres: str = ""
+    sockets: str = ""
+    threads: str = ""
+    constraint: str = ""
+    required: str = ""
+    reservation: str = ""
+    licences: str = ""
+    time_limit: str = ""
+    min_time: str = ""
+    qos: str = ""
+    sharing: str = ""
+    excluded: str = ""
+
+
+_REQUEST = (
+    *("Partition", "MaxNodes", "NumCPUs", "NumTasks", "cpus-per-task", "NTPerNode", "MinCpus", "MinMemory"),
+    *("MinTmpDisk", "tres-alloc", "tres-per-node", "tres-per-job", "tres-per-task", "tres-per-socket"),
+    *("mem-per-tres", "cpus-per-tres", "Sockets", "Threads", "Feature", "ReqNodes"),
+    *("Reservation", "Licenses", "TimeLimit", "MinTime", "QOS"),
+)
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows of id, state and placement; for the whole queue, also priority, eligible, reason, needs, request.
+
+    A placement or a request is several fields in one cell, so that like jobs have equal cells.
+    """
+
+    cells: list[str]
+    width: int
+    joint: str
+
+    @property
+    def has_pending(self) -> bool:
+        return "PENDING" in self.cells[1 :: self.width]
+
+    def rows(self) -> Iterator[tuple[str, ...]]:
+        return zip(*[iter(self.cells)] * self.width, strict=True)
+
+
+def read_holding_jobs(commands: Commands) -> Table:
+    return _read(commands, _PLACEMENT, f"--states={_HOLDING_STATES}")
+
+
+def read_all_jobs(commands: Commands, config: Config, unknown_fields: set[str]) -> Table:
+    """`unknown_fields` remembers, from call to call, what this squeue cannot print."""
+    while True:
+        # From 26.05 on, OverSubscribe no longer tells which jobs want whole nodes.
+        modern = config.version >= (26, 5) and "Exclusive" not in unknown_fields
+        sharing = "Exclusive" if modern else "OverSubscribe"
+        excluded = ("ExcNodes",) if config.version > (22, 5) and "ExcNodes" not in unknown_fields else ()
+        try:
+            table = _read(commands, (*_PLACEMENT, *_WAITING, (*_REQUEST, sharing, *excluded)))
+        except _UnknownField as error:
+            if not (new := {f for f in ("Exclusive", "ExcNodes") if f in str(error)} - unknown_fields):
+                raise
+            unknown_fields |= new
+        else:
+            return table if excluded else _with_exclusions(commands, table)
+
+
+def placed_jobs(rows: Iterable[tuple[str, ...]], joint: str) -> dict[str, list[PlacedJob]]:
+    """The jobs on each node."""
+    placed: dict[str, list[PlacedJob]] = {}
+    for row in rows:
+        if row[2].startswith(joint):
+            continue
+        try:
+            nodes, user, requeue, name = row[2].split(joint)
+            job = PlacedJob(row[0], name, user, requeueable=requeue != "0")
+            for node in values.names(nodes):
+                placed.setdefault(node, []).append(job)
+        except ValueError as error:
+            raise SchedulerError(f"cannot tell which nodes job {row[0]} holds: {error}") from None
+    return placed
+
+
+class _UnknownField(SchedulerError):
+    pass
+
+
+def _read(commands: Commands, columns: Sequence[Sequence[str]], *options: str) -> Table:
+    mark = secrets.token_urlsafe(5)
+    joint, end = f"|{mark}+", f"|{mark};"
+    layout = ",".join(f":{joint},".join(fields) + f":{end}" for fields in columns)
+    outcome = commands.attempt(
+        "squeue", "--all", "--local", "--noheader", "--noconvert", "--sort=i", *options, f"--Format={layout}"
+    )
+    if "Invalid job format" in outcome.stderr:
+        raise _UnknownField(outcome.complaint)
+    if not outcome.ok:
+        raise SchedulerError(outcome.complaint)
+    *cells, rest = f"\n{outcome.stdout}".split(end)
+    ids = cells[:: len(columns)]
+    if rest != "\n" or len(cells) % len(columns) or not all(job.startswith("\n") for job in ids):
+        raise SchedulerError("squeue's output is cut short, or is not in the format that was asked for")
+    cells[:: len(columns)] = [job[1:] for job in ids]
+    return Table(cells, len(columns), joint)
+
+
+def _with_exclusions(commands: Commands, table: Table) -> Table:
+    """An older squeue prints excluded nodes only under --format, which lacks most of the other fields."""
+    if not table.has_pending:
+        return table
+    shown = commands.output("squeue", "--all", "--local", "--noheader", "--sort=i", "--format=%i %x")
+    # An array's list of indexes may have changed since the first call.
+    excluded = {job.partition("[")[0]: nodes for job, nodes in _EXCLUSION.findall(shown)}
+    last = slice(table.width - 1, None, table.width)
+    table.cells[last] = [
+        f"{request}{table.joint}{excluded.get(job.partition('[')[0], '')}"
+        for job, request in zip(table.cells[:: table.width], table.cells[last], strict=True)
+    ]
+    return table

@@ -1,0 +1,193 @@
+"""Reads `scontrol show node`, the only command that says when a node's daemon started."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from nodeops.errors import SchedulerError
+from nodeops.model import Hardware, PlacedJob, SchedulerNode
+from nodeops.schedulers.slurm import values
+from nodeops.schedulers.slurm.cluster import Config, Reservation
+from nodeops.schedulers.slurm.commands import Commands, checked
+from nodeops.schedulers.slurm.states import standing
+
+_SHOW = ("--all", "--details", "--future", "show", "node")
+_START = re.compile(r"NodeName=(\S+) .*\n   CPUAlloc=")
+_NEXT_RECORD = re.compile(r"\n\n(?=NodeName=\S+ .*\n   CPUAlloc=)")
+# Slurm prints these as they were given, newlines and all. It indents the later lines of a reason.
+_FREE_TEXT = re.compile(r"\n   (?:Comment|Extra|InstanceId|InstanceType)=")
+_REASON = re.compile(r"\n   Reason=(.*)((?:\n {10}.*)*)")
+_SIGNATURE = re.compile(r" \[[^\[\]]*@[^\[\]]*\]$")
+_SKIP = r"(?:.*\n)*?"
+_RECORD = re.compile(
+    r"NodeName=(\S+) (?:Arch=\S+ )?CoresPerSocket=(\d+).*\n"
+    r"   CPUAlloc=(\d+) (?:CPUEfctv=(\d+) )?CPUTot=(\d+).*\n"
+    rf"{_SKIP}   AvailableFeatures=(.*)\n"
+    rf"{_SKIP}   Gres=(.*)\n(?:   GresDrain=.*\n)?(?:   GresUsed=(.*)\n)?"
+    rf"{_SKIP}   NodeAddr=(\S+) NodeHostName=\S+(?: Port=(\d+))?.*\n"
+    rf"{_SKIP}   RealMemory=(\d+) AllocMem=(\d+) \S+ Sockets=(\d+).*\n"
+    r"(?:   (?!State=)(?:.*MemSpecLimit=(\d+))?.*\n)*?"
+    r"   State=(\S+) ThreadsPerCore=\d+ TmpDisk=(\d+) Weight=(\d+).*\n"
+    r"(?:   NextState=.*\n)?(?:   Partitions=(\S*).*\n)?"
+    rf"{_SKIP}   BootTime=\S+ SlurmdStartTime=(\S+)"
+)
+
+
+class NodeText(NamedTuple):
+    """A node's record, field by field, in the order that Slurm prints them."""
+
+    name: str
+    cores_per_socket: str
+    used_cpus: str
+    usable_cpus: str
+    cpus: str
+    features: str
+    gres: str
+    used_gres: str
+    address: str
+    port: str
+    memory: str
+    used_memory: str
+    sockets: str
+    system_memory: str
+    state: str
+    tmp: str
+    weight: str
+    partitions: str
+    started: str
+    reason: str
+
+
+def read_nodes(commands: Commands, names: Iterable[str] | None = None) -> dict[str, NodeText]:
+    """These nodes, or all. A name that Slurm does not know is left out."""
+    wanted = None if names is None else set(checked(names))
+    if wanted is not None and len(wanted) <= 1:
+        records = {name: record for name in wanted if (record := _read_one(commands, name))}
+    else:
+        records = _read_all(commands)
+    return {name: parse_node(record) for name, record in records.items() if wanted is None or name in wanted}
+
+
+def split_records(text: str) -> list[tuple[str, str]]:
+    if not text.strip() or text.startswith("No nodes in the system"):
+        return []
+    if not _START.match(text):
+        raise SchedulerError(f"cannot understand Slurm's list of nodes, which begins {text[:200]!r}")
+    return [(record[len("NodeName=") : record.index(" ")], record) for record in _NEXT_RECORD.split(text)]
+
+
+def parse_node(record: str) -> NodeText:
+    if free_text := _FREE_TEXT.search(record):
+        record = record[: free_text.start()]
+    if not (match := _RECORD.match(record)):
+        raise SchedulerError(f"cannot understand Slurm's record of a node: {record[:600]!r}")
+    reason = ""
+    if found := _REASON.search(record, match.end()):
+        reason = _SIGNATURE.sub("", found[1]) + found[2].replace("\n" + " " * 10, "\n")
+    return NodeText._make((*match.groups(""), reason))
+
+
+def scheduler_nodes(
+    texts: Iterable[NodeText],
+    config: Config,
+    reservations: Sequence[Reservation],
+    jobs: Mapping[str, Sequence[PlacedJob]],
+) -> dict[str, SchedulerNode]:
+    reserved: dict[str, tuple[str, ...]] = {}
+    maintained: set[str] = set()
+    for reservation in reservations:
+        if reservation.active:
+            reserved |= {name: (*reserved.get(name, ()), reservation.name) for name in reservation.nodes}
+            maintained.update(reservation.nodes if reservation.maintenance else ())
+    nodes = {}
+    for text in texts:
+        name = text.name
+        # The node's own flag lags behind the reservation by some seconds.
+        state = standing(f"{text.state}+MAINTENANCE" if name in maintained else text.state, text.reason)
+        hardware = _hardware(
+            (text.cpus, text.usable_cpus, text.sockets, text.cores_per_socket),
+            (text.memory, text.system_memory, text.tmp),
+            (text.gres, text.features, text.partitions),
+            config.shares_memory,
+            config.whole_sockets,
+        )
+        nodes[name] = SchedulerNode(
+            name=name,
+            hardware=hardware,
+            up=state.up,
+            down=state.down,
+            drained=state.drained,
+            registration=values.given(text.started),
+            ours=state.ours,
+            fault=state.fault,
+            claim=state.claim,
+            reservations=reserved.get(name, ()),
+            allocated=state.allocated,
+            jobs=tuple(jobs.get(name, ())),
+            used_cpus=min(int(text.used_cpus), hardware.cpus),
+            used_memory_mb=int(text.used_memory) if config.shares_memory else 0,
+            used_gres=values.node_gres(text.used_gres),
+            weight=int(text.weight),
+            address=text.address,
+        )
+    return nodes
+
+
+@lru_cache(maxsize=4096)
+def _hardware(
+    processors: tuple[str, ...],
+    sizes: tuple[str, ...],
+    lists: tuple[str, ...],
+    shares_memory: bool,
+    whole_sockets: bool,
+) -> Hardware:
+    cpus, usable, sockets, cores = (int(text or 0) for text in processors)
+    memory, system_memory, tmp = (int(text or 0) for text in sizes)
+    gres, features, partitions = lists
+    # Even under CR_CPU, Slurm never gives the threads of one core to two jobs.
+    units = sockets if whole_sockets else sockets * cores
+    return Hardware(
+        cpus=usable or cpus,
+        cpu_step=max(1, cpus // max(1, units)),
+        memory_mb=memory - system_memory if shares_memory else None,
+        tmp_mb=tmp,
+        gres=values.node_gres(gres),
+        features=tuple(sorted(values.words(features.strip()))),
+        partitions=tuple(sorted(values.words(partitions))),
+    )
+
+
+def _read_all(commands: Commands) -> dict[str, str]:
+    text = commands.output("scontrol", *_SHOW)
+    found = split_records(text)
+    doubtful: set[str] = set()
+    if _FREE_TEXT.search(text):
+        # A comment can hold what looks like a record. Only such a one keeps its lines under --oneliner.
+        flat = commands.output("scontrol", "--oneliner", *_SHOW)
+        doubtful = {match[1] for match in _START.finditer(flat)} if "\n   CPUAlloc=" in flat else set()
+    records: dict[str, str] = {}
+    for name, record in found:
+        if name in records:
+            doubtful.add(name)
+        records[name] = record
+    for name in doubtful & records.keys():
+        if not (true_record := _read_one(commands, name)):
+            del records[name]
+        else:
+            records[name] = true_record
+    return records
+
+
+def _read_one(commands: Commands, name: str) -> str | None:
+    try:
+        checked([name])
+    except SchedulerError:
+        return None
+    outcome = commands.attempt("scontrol", *_SHOW, name)
+    if outcome.stdout.startswith(f"Node {name} not found"):
+        return None
+    if not outcome.ok:
+        raise SchedulerError(outcome.complaint)
+    # Nothing comes before the first record, so that one is true. Slurm also answers to a node's host name.
+    return next((record for found, record in split_records(outcome.stdout)[:1] if found == name), None)

@@ -1,0 +1,92 @@
+"""Reads the nodes, and then the jobs, so that a job that lands between the two is seen."""
+
+import os
+import pwd
+import re
+import time
+from collections import Counter
+from collections.abc import Callable, Collection
+from functools import cache
+from typing import TypeVar
+
+from nodeops.errors import SchedulerError
+from nodeops.model import Queue, SchedulerNode, SchedulerView
+from nodeops.schedulers.slurm import cluster
+from nodeops.schedulers.slurm.commands import Commands
+from nodeops.schedulers.slurm.demand import Surroundings
+from nodeops.schedulers.slurm.jobs import placed_jobs, read_all_jobs, read_holding_jobs
+from nodeops.schedulers.slurm.nodes import read_nodes, scheduler_nodes
+from nodeops.schedulers.slurm.queue import build_queue
+from nodeops.schedulers.slurm.spread import SpreadFinder
+
+T = TypeVar("T")
+
+_CONFIG_SECONDS = 30
+
+
+class Reader:
+    def __init__(self, commands: Commands) -> None:
+        self._commands = commands
+        self._spread = SpreadFinder(commands)
+        self._unknown_fields: set[str] = set()
+        self._config: cluster.Config | None = None
+        self._config_expires = 0.0
+
+    def read(self) -> SchedulerView:
+        config = self.config()
+        texts = read_nodes(self._commands)
+        reservations = self._show(cluster.parse_reservations, "reservation")
+        table = read_all_jobs(self._commands, config, self._unknown_fields)
+        nodes = scheduler_nodes(texts.values(), config, reservations, placed_jobs(table.rows(), table.joint))
+        queue = Queue()
+        if table.has_pending:
+            around = Surroundings(
+                config=config,
+                partitions=self._show(cluster.parse_partitions, "partition", "--oneliner"),
+                active_reservations=frozenset(one.name for one in reservations if one.active),
+                fleet=Counter(node.hardware for node in nodes.values()),
+                free_licences=cache(
+                    lambda: self._show(cluster.parse_free_licences, "licenses", "--oneliner")
+                ),
+            )
+            queue = build_queue(table, around, time.time(), self._spread.unlimited)
+        return SchedulerView(nodes, queue, settle=2 * config.message_timeout)
+
+    def inspect(self, names: Collection[str]) -> dict[str, SchedulerNode]:
+        if not (texts := read_nodes(self._commands, names)):
+            if names:
+                self.config()  # Hidden nodes must not pass for unknown ones.
+            return {}
+        config = self.config()
+        reservations = self._show(cluster.parse_reservations, "reservation")
+        table = read_holding_jobs(self._commands)
+        return scheduler_nodes(texts.values(), config, reservations, placed_jobs(table.rows(), table.joint))
+
+    def config(self) -> cluster.Config:
+        # An ordinary user asks every time, since a new PrivateData would at once hide jobs from it.
+        config = self._config
+        if config is None or time.monotonic() > self._config_expires:
+            config = self._show(cluster.parse_config, "config")
+            if os.geteuid() in (0, config.slurm_uid):
+                self._config, self._config_expires = config, time.monotonic() + _CONFIG_SECONDS
+            elif config.private and not self._is_operator():
+                raise SchedulerError(
+                    f"Slurm's PrivateData hides {' and '.join(sorted(config.private))} from this user;"
+                    " run nodeops as root, as SlurmUser or as a Slurm administrator"
+                )
+        return config
+
+    def _is_operator(self) -> bool:
+        try:
+            user = pwd.getpwuid(os.geteuid()).pw_name
+        except KeyError:
+            return False
+        shown = self._commands.attempt("scontrol", "-o", "show", "assoc_mgr", "flags=users", f"users={user}")
+        return bool(re.search(rf"UserName={re.escape(user)}\(.* AdminLevel=(Operator|Admin)", shown.stdout))
+
+    def _show(self, parse: Callable[[str], T], what: str, *options: str) -> T:
+        text = self._commands.output("scontrol", "--all", *options, "show", what)
+        try:
+            return parse(text)
+        except (KeyError, ValueError) as error:
+            raise SchedulerError(f"cannot understand `scontrol show {what}`: {error!r}") from None
