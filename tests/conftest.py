@@ -1,4 +1,8 @@
+import functools
+import inspect
 import os
+import re
+from itertools import chain
 from pathlib import Path
 
 import pytest
@@ -7,15 +11,38 @@ import redis
 from nodeops.sandbox import Ports, PrivateRedis
 from tests.guard import loopback_guard
 
+TESTS = Path(__file__).parent
+SERVICE_VARIABLES = ("NODEOPS_CONFIG", "NODEOPS_REDIS_URL", "CELERY_BROKER_URL")
 
-def pytest_configure():
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: needs Slurm, a browser or the whole service")
     loopback_guard.install()
     guard = str(Path(loopback_guard.__file__).parent)
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [guard, os.environ.get("PYTHONPATH")]))
     for name in list(os.environ):
         # A proxy on loopback would carry a request past the guard; the others point at a real service.
-        if name.lower().endswith("_proxy") or name in ("NODEOPS_CONFIG", "CELERY_BROKER_URL"):
+        if name.lower().endswith("_proxy") or name in SERVICE_VARIABLES:
             del os.environ[name]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Marks what `make unit` leaves out, judging by a test's file and those of its fixtures."""
+    for item in items:
+        fixtures = chain.from_iterable(item._fixtureinfo.name2fixturedefs.values())
+        files = {item.path, *(Path(inspect.getfile(fixture.func)) for fixture in fixtures)}
+        if any(map(is_slow, files)):
+            item.add_marker("slow")
+
+
+@functools.cache
+def is_slow(file):
+    if file == Path(__file__) or not file.is_relative_to(TESTS):
+        return False
+    return file.is_relative_to(TESTS / "system") or bool(
+        re.search("PrivateSlurm|playwright", file.read_text())
+    )
 
 
 @pytest.fixture(scope="session")

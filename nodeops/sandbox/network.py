@@ -1,6 +1,6 @@
 """Keeps the private Slurm on loopback, whatever the host's name resolves to.
 
-Slurm's daemons listen either on every address or on the address of the host's name.
+Slurm's programs listen either on every address or on the address of the host's name.
 """
 
 import ipaddress
@@ -8,29 +8,42 @@ import socket
 import subprocess
 from dataclasses import dataclass
 
-_AS_LOCALHOST = ("unshare", "--uts", "sh", "-c", 'hostname localhost && exec "$@"', "sh")
+_LOOPBACK = "127.0.0.1"
+_RENAME = ("--uts", "sh", "-c", f'hostname {_LOOPBACK} && exec "$@"', "sh")
+# The first is for root, the second for other users. Containers and some distributions allow neither.
+_LAUNCHERS = (("unshare", *_RENAME), ("unshare", "--map-current-user", "--keep-caps", *_RENAME))
 
 
 @dataclass(frozen=True)
 class Network:
     host: str
-    """The short host name that the daemons see."""
+    """The host name that the daemons see."""
     address: str
     """Where clients reach them."""
     loopback_only: bool
     launcher: tuple[str, ...] = ()
     """Goes before the command line of each Slurm program."""
 
+    def communication_parameters(self) -> list[str]:
+        parameters = ["NoCtldInAddrAny", "NoInAddrAny"] if self.loopback_only else []
+        try:
+            socket.getaddrinfo(_LOOPBACK, None, socket.AF_INET, flags=socket.AI_ADDRCONFIG)
+        except socket.gaierror:
+            # On a host with no network, Slurm's IPv4-only lookups fail even for 127.0.0.1.
+            parameters.append("EnableIPv6")
+        return parameters
+
 
 def choose_network() -> Network:
     host = socket.gethostname()
-    short = host.partition(".")[0]
-    if address := _loopback_address(host):
-        return Network(short, address, loopback_only=True)
-    if _can_rename_host():
-        return Network("localhost", "127.0.0.1", loopback_only=True, launcher=_AS_LOCALHOST)
+    address = _loopback_address(host)
+    if address != _LOOPBACK and (launcher := next(filter(_works, _LAUNCHERS), None)):
+        return Network(_LOOPBACK, _LOOPBACK, loopback_only=True, launcher=launcher)
+    if address:
+        # On an address such as 127.0.1.1, batch jobs run but srun hangs: it is called back on 127.0.0.1.
+        return Network(host, address, loopback_only=True)
     # Only the munge key, which is made for this run, keeps other hosts out.
-    return Network(short, "127.0.0.1", loopback_only=False)
+    return Network(host, _LOOPBACK, loopback_only=False)
 
 
 def _loopback_address(host: str) -> str | None:
@@ -41,9 +54,8 @@ def _loopback_address(host: str) -> str | None:
     return address if ipaddress.ip_address(address).is_loopback else None
 
 
-def _can_rename_host() -> bool:
-    """Root can give a process a host name of its own, except in most containers."""
+def _works(launcher: tuple[str, ...]) -> bool:
     try:
-        return subprocess.run([*_AS_LOCALHOST, "true"], capture_output=True).returncode == 0
+        return subprocess.run([*launcher, "true"], capture_output=True).returncode == 0
     except OSError:
         return False

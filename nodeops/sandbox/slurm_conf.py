@@ -45,14 +45,14 @@ def slurm_conf(
     """``extra`` lines replace defaults of the same name. ``{dir}`` is left for the caller to fill in."""
     user = pwd.getpwuid(os.getuid()).pw_name
     defaults = [
-        f"SlurmctldHost={network.host}({network.address})",
+        f"SlurmctldHost={network.host.partition('.')[0]}({network.address})",
         f"SlurmctldPort={port}",
         f"SlurmUser={user}",
         f"SlurmdUser={user}",
         *_DEFAULTS.splitlines(),
     ]
-    if network.loopback_only:
-        defaults.append("CommunicationParameters=NoCtldInAddrAny,NoInAddrAny")
+    if parameters := network.communication_parameters():
+        defaults.append(f"CommunicationParameters={','.join(parameters)}")
     given = {_key(line) for line in extra}
     lines = [line for line in defaults if _key(line) not in given]
     lines += [

@@ -1,0 +1,38 @@
+BIN := .venv/bin
+# The system tests mostly wait, so more workers than cores pays.
+WORKERS ?= 3
+BENCHMARKS ?= $(basename $(notdir $(shell grep -l '__main__' benchmarks/*.py)))
+COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
+
+.PHONY: help demo test unit lint bench pins
+
+help:
+	@sed -n 's/^\([a-z]*\):.*## /make \1\t/p' Makefile
+
+demo: ## run nodeops around a private Slurm; ARGS=--once runs one wave
+	@scripts/install demo
+	@exec $(BIN)/nodeops demo $(ARGS)
+
+test: ## run every test; ARGS goes to pytest
+	@scripts/install test
+	$(BIN)/pytest -n $(WORKERS) --dist loadfile $(ARGS)
+
+unit: ## run the quick tests, which need no Slurm or browser
+	@scripts/install unit
+	$(BIN)/pytest -n $(WORKERS) --dist loadfile -m 'not slow' $(ARGS)
+
+lint: ## check style, types and the direction of imports
+	@scripts/install lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: ## run the benchmarks; BENCHMARKS=NAME picks one
+	@scripts/install bench
+	@for name in $(BENCHMARKS); do echo "== $$name"; $(BIN)/python -m benchmarks.$$name || exit; done
+
+pins: ## rewrite the requirements files from pyproject.toml; ARGS=--upgrade takes newer releases
+	@test -x $(BIN)/uv || scripts/install lint
+	$(COMPILE) $(ARGS) pyproject.toml -o requirements.txt
+	$(COMPILE) $(ARGS) pyproject.toml --all-extras -c requirements.txt -o requirements-dev.txt

@@ -1,0 +1,4 @@
+planner: nodeops run planner
+providers: nodeops run providers
+beat: nodeops run beat
+web: nodeops run web

@@ -1,0 +1,85 @@
+"""The demo's nodes, settings and jobs."""
+
+import json
+import random
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from nodeops.sandbox.slurm import PrivateSlurm
+
+BOOT_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class Pool:
+    name: str
+    count: int
+    cpus: int
+    memory_gb: int
+    price: float
+
+    @property
+    def nodes(self) -> str:
+        return f"{self.name}[1-{self.count}]"
+
+    @property
+    def slurm_line(self) -> str:
+        return f"NodeName={self.nodes} CPUs={self.cpus} RealMemory={self.memory_gb * 1024}"
+
+
+POOLS = (Pool("small", 6, 2, 4, 0.10), Pool("large", 3, 8, 16, 0.45), Pool("himem", 2, 4, 64, 0.60))
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    cpus: int
+    memory_gb: int
+    seconds: int
+
+
+_KINDS = (("align", 1, 1), ("render", 2, 2), ("simulate", 8, 8), ("assemble", 4, 48))
+
+
+def waves(once: bool) -> Iterator[list[Job]]:
+    """The first wave needs every pool. Later ones vary, and last long enough to try the buttons on."""
+    yield [Job(*kind, seconds=3 if once else 25) for kind in (_KINDS[0], *_KINDS)]
+    while not once:
+        kinds = random.choices(_KINDS, weights=(5, 4, 2, 1), k=random.randint(3, 9))
+        yield [Job(*kind, seconds=random.randint(10, 45)) for kind in kinds]
+
+
+def settings_text(slurm: PrivateSlurm, port: int, idle_seconds: int) -> str:
+    text = f"""\
+cluster = "demo"
+state_dir = "."
+poll_interval = "1s"
+
+[web]
+listen = "127.0.0.1:{port}"
+
+[scheduler]
+type = "slurm"
+conf = {_toml(str(slurm.conf_path))}
+
+[providers.switch]
+type = "command"
+start = {_toml(slurm.power.start)}
+stop = {_toml(slurm.power.stop)}
+list = {_toml(slurm.power.list)}
+poll_interval = "2s"
+"""
+    for pool in POOLS:
+        text += f"""
+[pools.{pool.name}]
+provider = "switch"
+nodes = "{pool.nodes}"
+price_per_hour = {pool.price}
+idle_timeout = "{idle_seconds}s"
+boot_timeout = "1m"
+"""
+    return text
+
+
+def _toml(value: str | list[str]) -> str:
+    return json.dumps(value, ensure_ascii=False)

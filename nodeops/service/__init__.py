@@ -1,0 +1,1 @@
+"""The processes that make up a running nodeops, and their supervision."""

@@ -1,0 +1,67 @@
+"""What must be free before the service starts, or supervisord would restart a doomed child for ever."""
+
+import fcntl
+import os
+import socket
+import stat
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from nodeops.errors import NodeopsError
+from nodeops.settings import Settings
+
+# The Redis of an `up` that was killed needs a moment to save and leave.
+_REDIS_EXIT_SECONDS = 3
+
+
+@contextmanager
+def sole_use_of(state_dir: Path) -> Iterator[None]:
+    with (state_dir / "up.lock").open("a+") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            lock.seek(0)
+            raise NodeopsError(
+                f"nodeops is already running in {state_dir}, as process {lock.read().strip()}"
+            ) from None
+        lock.truncate(0)
+        print(os.getpid(), file=lock, flush=True)
+        yield
+
+
+def require_free_address(listen: str) -> None:
+    host, _, port = listen.rpartition(":")
+    try:
+        with socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET) as probe:
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            probe.bind((host.strip("[]"), int(port)))
+    except OSError as error:
+        raise NodeopsError(f"cannot listen on {listen}: {error.strerror}; change web.listen") from None
+
+
+def prepare_private_redis(settings: Settings) -> None:
+    _make_private(settings.state_dir / "redis", follow_symlinks=True)
+    if not settings.redis_socket.is_relative_to(settings.state_dir):
+        _make_private(settings.redis_socket.parent, follow_symlinks=False)
+    # A second server would take over the socket and write to the same append-only file.
+    deadline = time.monotonic() + _REDIS_EXIT_SECONDS
+    while is_served(settings.redis_socket):
+        if time.monotonic() > deadline:
+            raise NodeopsError(f"a Redis still listens on {settings.redis_socket}; stop it first")
+        time.sleep(0.1)
+
+
+def is_served(path: Path) -> bool:
+    with socket.socket(socket.AF_UNIX) as probe:
+        return probe.connect_ex(str(path)) == 0
+
+
+def _make_private(folder: Path, *, follow_symlinks: bool) -> None:
+    folder.mkdir(0o700, exist_ok=True)
+    # In /tmp, anyone could have made it first.
+    found = folder.stat(follow_symlinks=follow_symlinks)
+    if found.st_uid != os.geteuid() or not stat.S_ISDIR(found.st_mode):
+        raise NodeopsError(f"{folder} is not a folder of this user's; run as its owner, or remove it")
+    folder.chmod(0o700)

@@ -1,0 +1,79 @@
+"""Each process's command line and environment, for `nodeops up` and `nodeops run` alike."""
+
+import os
+import sys
+
+from nodeops.errors import NodeopsError
+from nodeops.programs import find_program
+from nodeops.settings import Settings
+
+WORKERS = ("planner", "providers")
+ROLES = (*WORKERS, "beat", "web")
+
+_PLANNER_PROCESSES = 3
+_CELERY = (sys.executable, "-P", "-m", "celery", "--quiet", "-A", "tasks")
+# Celery lets these override its configuration, which would part the queues from the store.
+_CELERY_OVERRIDES = (
+    "CELERY_BROKER_URL",
+    "CELERY_BROKER_READ_URL",
+    "CELERY_BROKER_WRITE_URL",
+    "CELERY_RESULT_BACKEND",
+)
+
+
+def commands(settings: Settings) -> dict[str, list[str]]:
+    """By role. Each runs in state_dir, where no stray tasks.py or celeryconfig.py can stand in for ours."""
+    return {
+        "planner": _worker(f"planner.{settings.cluster}", settings.plan_queue, _PLANNER_PROCESSES),
+        "providers": _worker(
+            f"providers.{settings.cluster}", settings.provider_queue, settings.provider_processes
+        ),
+        "beat": [*_CELERY, "beat", "--loglevel=WARNING"],
+        "web": [
+            *(sys.executable, "-P", "-m", "gunicorn"),
+            f"--bind={settings.web.listen}",
+            "--workers=1",
+            "--threads=8",
+            "--graceful-timeout=2",
+            "--no-control-socket",
+            "web:create_app()",
+        ],
+    }
+
+
+def redis_command(settings: Settings) -> list[str]:
+    return [
+        find_program("redis-server", "valkey-server"),
+        *("--port", "0"),
+        *("--unixsocket", str(settings.redis_socket)),
+        *("--unixsocketperm", "700"),
+        *("--dir", str(settings.state_dir / "redis")),
+        *("--appendonly", "yes"),
+        *("--save", ""),
+    ]
+
+
+def enter_state_dir(settings: Settings) -> None:
+    """Give this process the folder and environment that every role starts with."""
+    try:
+        settings.state_dir.mkdir(parents=True, exist_ok=True)
+        os.chdir(settings.state_dir)
+    except OSError as error:
+        raise NodeopsError(f"cannot use state_dir {settings.state_dir}: {error.strerror}") from None
+    for name in _CELERY_OVERRIDES:
+        os.environ.pop(name, None)
+    os.environ["NODEOPS_CONFIG"] = str(settings.path)
+
+
+def _worker(name: str, queue: str, processes: int) -> list[str]:
+    return [
+        *(*_CELERY, "worker"),
+        *("-n", f"{name}@%h"),
+        *("-Q", queue),
+        *("-c", str(processes)),
+        "--pool=prefork",
+        "--loglevel=INFO",
+        "--without-gossip",
+        "--without-mingle",
+        "--without-heartbeat",
+    ]

@@ -1,0 +1,90 @@
+"""Runs supervisord in this very process, so that a signal to `nodeops up` is a signal to it."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from supervisor import events
+from supervisor.medusa import asyncore_25 as asyncore
+from supervisor.options import ServerOptions
+from supervisor.supervisord import Supervisor
+
+from nodeops.errors import NodeopsError
+from nodeops.service import preflight, processes
+from nodeops.service.supervisor_conf import supervisor_conf
+from nodeops.settings import Settings
+
+
+def supervise(settings: Settings, on_start: Callable[[], None]) -> None:
+    """Run until SIGTERM, SIGINT or SIGHUP. Calls ``on_start`` once nothing is in the way."""
+    tie = ending_with_parent()
+    roles = {role: [*tie, *argv] for role, argv in processes.commands(settings).items()}
+    redis = None if settings.redis_url else [*tie, *processes.redis_command(settings)]
+    conf = supervisor_conf(roles, redis)
+    conf_path = settings.state_dir / "supervisord.conf"
+    processes.enter_state_dir(settings)
+    try:
+        with preflight.sole_use_of(settings.state_dir):
+            if redis:
+                preflight.prepare_private_redis(settings)
+            preflight.require_free_address(settings.web.listen)
+            (settings.state_dir / "logs").mkdir(exist_ok=True)
+            conf_path.write_text(conf, encoding="utf-8")
+            options = ServerOptions()
+            options.realize(["--configuration", conf_path.name])
+            options.first, options.test = True, False
+            with suppress(asyncore.ExitNow):
+                _Supervisor(options, on_start).main()
+    except OSError as error:
+        raise NodeopsError(f"cannot use {error.filename or settings.state_dir}: {error.strerror}") from None
+
+
+def ending_with_parent() -> list[str]:
+    """Put before a command line, this sends it SIGTERM if its parent is killed. Empty if the host cannot."""
+    if setpriv := shutil.which("setpriv"):
+        tie = [setpriv, "--pdeathsig", "TERM", "--"]
+        if subprocess.run([*tie, "true"], capture_output=True).returncode == 0:
+            return tie
+    return []
+
+
+class _Supervisor(Supervisor):  # type: ignore[misc]
+    """Also shows the workers' lines, and each death, on the terminal."""
+
+    def __init__(self, options: ServerOptions, on_start: Callable[[], None]) -> None:
+        super().__init__(options)
+        self._on_start = on_start
+        self._under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+        self._unfinished: dict[str, bytes] = defaultdict(bytes)
+
+    def runforever(self) -> None:
+        if self._under_nohup:
+            signal.signal(signal.SIGHUP, signal.SIG_IGN)
+        events.subscribe(events.ProcessLogStdoutEvent, self._show_output)
+        events.subscribe(events.ProcessStateExitedEvent, self._show_death)
+        self._on_start()
+        super().runforever()
+
+    def _show_output(self, event: Any) -> None:
+        name = event.process.config.name
+        if name in processes.WORKERS:
+            *lines, self._unfinished[name] = (self._unfinished[name] + event.data).split(b"\n")
+            for line in lines:
+                _show(name, line)
+
+    def _show_death(self, event: Any) -> None:
+        name = event.process.config.name
+        _show(name, os.fsencode(f"exited and will be started again; see {Path.cwd()}/logs/{name}.log"))
+
+
+def _show(name: str, line: bytes) -> None:
+    # A closed terminal or pipe is no reason to stop managing the cluster.
+    with suppress(OSError):
+        os.write(sys.stdout.fileno(), f"{name:9} | ".encode() + line + b"\n")
