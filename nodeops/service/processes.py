@@ -11,7 +11,9 @@ WORKERS = ("planner", "providers")
 ROLES = (*WORKERS, "beat", "web")
 
 _PLANNER_PROCESSES = 3
-_CELERY = (sys.executable, "-P", "-m", "celery", "--quiet", "-A", "tasks")
+# Draining a node takes a scheduler's administrator, which is often root.
+_NO_ROOT_WARNING = "-Wignore:You're running the worker with superuser privileges"
+_CELERY = (sys.executable, "-P", _NO_ROOT_WARNING, "-m", "celery", "--quiet", "-A", "tasks")
 # Celery lets these override its configuration, which would part the queues from the store.
 _CELERY_OVERRIDES = (
     "CELERY_BROKER_URL",
