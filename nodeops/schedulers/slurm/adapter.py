@@ -6,16 +6,19 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 
 from nodeops.errors import SchedulerError
 from nodeops.model import OUR_MARK, SchedulerNode, SchedulerView
-from nodeops.schedulers.slurm.changes import Changes, changing
+from nodeops.schedulers.slurm import values
+from nodeops.schedulers.slurm.changes import UNKNOWN_NODE, Changes, changing
 from nodeops.schedulers.slurm.commands import Commands, checked
+from nodeops.schedulers.slurm.jobs import read_states
 from nodeops.schedulers.slurm.nodes import NodeText, read_nodes
 from nodeops.schedulers.slurm.probe import listening
 from nodeops.schedulers.slurm.reader import Reader
-from nodeops.schedulers.slurm.states import is_administrators
+from nodeops.schedulers.slurm.states import INVALID_REGISTRATION, is_administrators, standing
 from nodeops.settings.schedulers import SlurmSettings
 
 _JOB_ID = re.compile(r"[0-9]+(?:[_+][0-9]+)?")
 _ADDRESS = re.compile(r"[A-Za-z0-9:][A-Za-z0-9_.:-]{0,252}")
+_ANSWERING_AND_EMPTY = ("IDLE+DRAIN", "DOWN", "DOWN+DRAIN")
 _LONGEST_REASON = 500
 _REQUEUE_SECONDS = 3
 
@@ -51,14 +54,32 @@ class Slurm:
             self._lift_requeue_delay({job.id for node in nodes for job in node.jobs if job.requeueable})
 
     def admit(self, nodes: Sequence[SchedulerNode]) -> None:
-        free = [node for node in nodes if not node.claim]
-        with changing(self._commands, "resume") as changes:
-            names = [node.name for node in free if node.down or node.drained]
-            changes.update(names, "State=RESUME", done=_lacks("DOWN", "DRAIN"))
+        wanted = {node.name: node for node in nodes if (node.down or node.drained) and not node.claim}
+        by_state: dict[str, list[str]] = {"IDLE": [], "RESUME": []}
+        with changing(self._commands, "put back in service") as changes:
+            texts = read_nodes(self._commands, wanted)
+            changes.refused |= dict.fromkeys(wanted.keys() - texts.keys(), UNKNOWN_NODE)
+            for name, text in texts.items():
+                now = standing(text.state, text.reason)
+                if _has("INVALID_REG")(text):
+                    changes.refused[name] = INVALID_REGISTRATION
+                elif (now.down or now.drained) and not now.claim:
+                    # After RESUME or UNDRAIN a node waits for a ping, and often for a backfill cycle too.
+                    # IDLE skips both, but is true only of a node that answers and is empty.
+                    empty = text.state in _ANSWERING_AND_EMPTY and not wanted[name].busy
+                    by_state["IDLE" if empty and values.given(text.started) else "RESUME"].append(name)
+            for state, names in by_state.items():
+                changes.update(names, f"State={state}", done=_lacks("DOWN", "DRAIN"))
 
     def park(self, nodes: Sequence[SchedulerNode], reason: str) -> None:
         with changing(self._commands, "park") as changes:
-            self._mark(changes, "DOWN", [n for n in nodes if not (n.down and _settled(n, reason))], reason)
+            doubtful = [node.name for node in nodes if (node.drained or node.fault) and not node.claim]
+            texts = read_nodes(self._commands, doubtful)
+            # Slurm will not undrain a node whose registration was invalid. Only FUTURE makes it forget.
+            invalid = {name for name, text in texts.items() if _has("INVALID_REG")(text)}
+            changes.update(invalid, "State=FUTURE", done=_has("FUTURE"))
+            unmarked = [n for n in nodes if n.name in invalid or not (n.down and _settled(n, reason))]
+            self._mark(changes, "DOWN", unmarked, reason)
             names = [node.name for node in nodes if node.drained and not node.claim]
             changes.update(names, "State=UNDRAIN", done=_lacks("DRAIN"))
 
@@ -84,14 +105,14 @@ class Slurm:
     def cancel_job(self, job: str, reason: str) -> None:
         if not _JOB_ID.fullmatch(job):
             raise SchedulerError(f"{job[:60]!r} is not a job id")
-        if not (pending := [found for found, state in self._states([job]).items() if state == "PENDING"]):
+        if not (pending := [found for found, state in self._states(job).items() if state == "PENDING"]):
             return
         for part in pending:
             # Without the throttle, which scontrol does not take. A lost comment must not save the job.
             tasks = re.sub("%[0-9]+", "", part)
             self._commands.attempt("scontrol", "update", f"JobId={tasks}", f"Comment={_marked(reason)}")
         outcome = self._commands.attempt("scancel", "--state=PENDING", job)
-        if "PENDING" in self._states([job]).values():
+        if "PENDING" in self._states(job).values():
             raise SchedulerError(f"job {job} is still pending: {outcome.complaint}")
 
     def _mark(self, changes: Changes, state: str, nodes: Sequence[SchedulerNode], reason: str) -> None:
@@ -110,7 +131,7 @@ class Slurm:
         """Slurm makes a requeued job wait two minutes. If this fails, that is all that is lost."""
         deadline = time.monotonic() + _REQUEUE_SECONDS
         while jobs:
-            states = {job: state for job, state in self._states(jobs).items() if job in jobs}
+            states = {job: state for job, state in self._states().items() if job in jobs}
             if pending := [job for job, state in states.items() if state == "PENDING"]:
                 script = "".join(f"update JobId={job} StartTime=now\n" for job in pending)
                 self._commands.attempt("scontrol", stdin=script)
@@ -120,13 +141,8 @@ class Slurm:
                 return
             time.sleep(0.2)
 
-    def _states(self, jobs: Collection[str]) -> dict[str, str]:
-        """The state of each of these jobs, and of their parts, unless it has ended."""
-        only = [f"--jobs={job}" for job in jobs] if len(jobs) == 1 else []
-        outcome = self._commands.attempt("squeue", "--all", "--local", "--noheader", *only, "--format=%i %T")
-        if not outcome.ok and "Invalid job id" not in outcome.stderr:
-            raise SchedulerError(outcome.complaint)
-        return dict(line.partition(" ")[::2] for line in outcome.stdout.splitlines())
+    def _states(self, job: str = "") -> dict[str, str]:
+        return read_states(self._commands, self._reader.config(), job)
 
 
 def _names(nodes: Sequence[SchedulerNode]) -> list[str]:

@@ -8,6 +8,8 @@ from nodeops.errors import SchedulerError
 from nodeops.schedulers.slurm.commands import Commands, hostlists
 from nodeops.schedulers.slurm.nodes import NodeText, read_nodes
 
+UNKNOWN_NODE = "Slurm knows no such node"
+
 
 class Changes:
     def __init__(self, commands: Commands) -> None:
@@ -22,7 +24,7 @@ class Changes:
         # Slurm does not say which node it refused, and it stops at a name that it does not know.
         nodes = read_nodes(self._commands, names)
         if unknown := [name for name in names if name not in nodes]:
-            self.refused |= dict.fromkeys(unknown, "Slurm knows no such node")
+            self.refused |= dict.fromkeys(unknown, UNKNOWN_NODE)
             self.update(nodes, *settings, done=done)
         else:
             self.refused |= {name: complaint for name, node in nodes.items() if not done(node)}

@@ -1,7 +1,7 @@
 """Runs Slurm's client commands so that nothing in the environment changes what they say."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from nodeops import hostlist
 from nodeops.errors import NodeopsError, SchedulerError
@@ -21,10 +21,11 @@ class Commands:
     def __init__(self, settings: SlurmSettings) -> None:
         self._settings = settings
 
-    def attempt(self, program: str, *arguments: str, stdin: str = "") -> Outcome:
-        return run(
-            [self._find(program), *arguments], self._settings.timeout, stdin=stdin, env=self._environment()
-        )
+    def attempt(
+        self, program: str, *arguments: str, stdin: str = "", variables: Mapping[str, str] | None = None
+    ) -> Outcome:
+        env = {**self._environment(), **(variables or {})}
+        return run([self._find(program), *arguments], self._settings.timeout, stdin=stdin, env=env)
 
     def output(self, program: str, *arguments: str) -> str:
         outcome = self.attempt(program, *arguments)

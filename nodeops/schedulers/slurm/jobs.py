@@ -13,6 +13,7 @@ from nodeops.schedulers.slurm.cluster import Config
 from nodeops.schedulers.slurm.commands import Commands
 
 _HOLDING_STATES = "RUNNING,SUSPENDED,COMPLETING,CONFIGURING,STOPPED,SIGNALING,STAGE_OUT,RESIZING"
+_PLAIN = ("--all", "--local", "--noheader", "--noconvert", "--sort=i")
 _EXCLUSION = re.compile(r"^(\S+) (\S+)$", re.MULTILINE)
 _PLACEMENT = (("JobArrayID",), ("State",), ("NodeList", "UserName", "Requeue", "Name"))
 _WAITING = (("PriorityLong",), ("EligibleTime",), ("Reason",), ("Dependency",))
@@ -89,13 +90,24 @@ def read_all_jobs(commands: Commands, config: Config, unknown_fields: set[str]) 
         sharing = "Exclusive" if modern else "OverSubscribe"
         excluded = ("ExcNodes",) if config.version > (22, 5) and "ExcNodes" not in unknown_fields else ()
         try:
-            table = _read(commands, (*_PLACEMENT, *_WAITING, (*_REQUEST, sharing, *excluded)))
+            table = _read(
+                commands, (*_PLACEMENT, *_WAITING, (*_REQUEST, sharing, *excluded)), *_apart(config)
+            )
         except _UnknownField as error:
             if not (new := {f for f in ("Exclusive", "ExcNodes") if f in str(error)} - unknown_fields):
                 raise
             unknown_fields |= new
         else:
-            return table if excluded else _with_exclusions(commands, table)
+            return table if excluded else _with_exclusions(commands, config, table)
+
+
+def read_states(commands: Commands, config: Config, job: str = "") -> dict[str, str]:
+    """The state of every job that has not ended, or of one job's parts."""
+    only = [f"--jobs={job}"] if job else []
+    outcome = commands.attempt("squeue", *_PLAIN, *_apart(config), *only, "--format=%i %T")
+    if not outcome.ok and "Invalid job id" not in outcome.stderr:
+        raise SchedulerError(outcome.complaint)
+    return dict(line.partition(" ")[::2] for line in outcome.stdout.splitlines())
 
 
 def placed_jobs(rows: Iterable[tuple[str, ...]], joint: str) -> dict[str, list[PlacedJob]]:
@@ -118,13 +130,17 @@ class _UnknownField(SchedulerError):
     pass
 
 
+def _apart(config: Config) -> list[str]:
+    """22.05 folds a requeued task into its array's row, unless told not to by an option since removed."""
+    return ["--array-unique"] if config.version <= (22, 5) else []
+
+
 def _read(commands: Commands, columns: Sequence[Sequence[str]], *options: str) -> Table:
     mark = secrets.token_urlsafe(5)
     joint, end = f"|{mark}+", f"|{mark};"
     layout = ",".join(f":{joint},".join(fields) + f":{end}" for fields in columns)
-    outcome = commands.attempt(
-        "squeue", "--all", "--local", "--noheader", "--noconvert", "--sort=i", *options, f"--Format={layout}"
-    )
+    # In the environment, because any user can read a command line.
+    outcome = commands.attempt("squeue", *_PLAIN, *options, variables={"SQUEUE_FORMAT2": layout})
     if "Invalid job format" in outcome.stderr:
         raise _UnknownField(outcome.complaint)
     if not outcome.ok:
@@ -137,11 +153,11 @@ def _read(commands: Commands, columns: Sequence[Sequence[str]], *options: str) -
     return Table(cells, len(columns), joint)
 
 
-def _with_exclusions(commands: Commands, table: Table) -> Table:
+def _with_exclusions(commands: Commands, config: Config, table: Table) -> Table:
     """An older squeue prints excluded nodes only under --format, which lacks most of the other fields."""
     if not table.has_pending:
         return table
-    shown = commands.output("squeue", "--all", "--local", "--noheader", "--sort=i", "--format=%i %x")
+    shown = commands.output("squeue", *_PLAIN, *_apart(config), "--format=%i %x")
     # An array's list of indexes may have changed since the first call.
     excluded = {job.partition("[")[0]: nodes for job, nodes in _EXCLUSION.findall(shown)}
     last = slice(table.width - 1, None, table.width)

@@ -25,12 +25,12 @@ _RECORD = re.compile(
     r"   CPUAlloc=(\d+) (?:CPUEfctv=(\d+) )?CPUTot=(\d+).*\n"
     rf"{_SKIP}   AvailableFeatures=(.*)\n"
     rf"{_SKIP}   Gres=(.*)\n(?:   GresDrain=.*\n)?(?:   GresUsed=(.*)\n)?"
-    rf"{_SKIP}   NodeAddr=(\S+) NodeHostName=\S+(?: Port=(\d+))?.*\n"
+    rf"{_SKIP}   NodeAddr=(\S+) NodeHostName=\S+(?: BcastAddr=\S+)?(?: Port=(\d+))?.*\n"
     rf"{_SKIP}   RealMemory=(\d+) AllocMem=(\d+) \S+ Sockets=(\d+).*\n"
     r"(?:   (?!State=)(?:.*MemSpecLimit=(\d+))?.*\n)*?"
     r"   State=(\S+) ThreadsPerCore=\d+ TmpDisk=(\d+) Weight=(\d+).*\n"
-    r"(?:   NextState=.*\n)?(?:   Partitions=(\S*).*\n)?"
-    rf"{_SKIP}   BootTime=\S+ SlurmdStartTime=(\S+)"
+    r"(?:   (?!Partitions=|BootTime=).*\n)*(?:   Partitions=(\S*).*\n)?"
+    rf"{_SKIP}   BootTime=\S+ SlurmdStartTime=(\S+)(?:\s+LastBusyTime=([0-9]+)\s)?"
 )
 
 
@@ -56,6 +56,7 @@ class NodeText(NamedTuple):
     weight: str
     partitions: str
     started: str
+    last_busy: str
     reason: str
 
 
@@ -128,6 +129,7 @@ def scheduler_nodes(
             used_cpus=min(int(text.used_cpus), hardware.cpus),
             used_memory_mb=int(text.used_memory) if config.shares_memory else 0,
             used_gres=values.node_gres(text.used_gres),
+            last_busy=int(text.last_busy or 0),
             weight=int(text.weight),
             address=text.address,
         )

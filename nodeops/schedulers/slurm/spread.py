@@ -25,11 +25,18 @@ class SpreadFinder:
             outcome = self._commands.attempt(
                 "scontrol", "--all", stdin="".join(f"show job {j}\n" for j in new)
             )
-            text = re.sub("^(?:scontrol: )+", "", outcome.stdout, flags=re.MULTILINE)
-            pieces = _RECORD.split(text)[1:]
-            times = Counter(pieces[::2])
-            records = dict(zip(pieces[::2], pieces[1::2], strict=True))
-            # A name or comment that imitates a record can only make us keep squeue's count.
-            known |= {j: times[j] == 1 and _NODES.findall(records[j]) == [""] for j in new if j in records}
+            known |= _parse(outcome.stdout, set(new))
         self._known = known
         return {job for job, unlimited in known.items() if unlimited}
+
+
+def _parse(text: str, asked: set[str]) -> dict[str, bool]:
+    pieces = _RECORD.split(re.sub("^(?:scontrol: )+", "", text, flags=re.MULTILINE))[1:]
+    jobs, records = pieces[::2], pieces[1::2]
+    # A name or comment may imitate a record, and cut its own short. Both then keep squeue's count.
+    false = {job for job, times in Counter(jobs).items() if times > 1 or job not in asked}
+    return {
+        job: false.isdisjoint(jobs[place : place + 2]) and _NODES.findall(record) == [""]
+        for place, (job, record) in enumerate(zip(jobs, records, strict=True))
+        if job in asked
+    }

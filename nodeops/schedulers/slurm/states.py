@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from nodeops.model import OUR_MARK
 
+INVALID_REGISTRATION = "its machine has fewer CPUs, or less memory, disk or devices, than Slurm expects"
+
 _WORKING = {"IDLE", "MIXED", "ALLOCATED"}
 _NOT_UP = {"DOWN", "UNKNOWN", "FUTURE", "INVALID_REG", "POWERED_DOWN", "POWERING_DOWN", "POWERING_UP"}
 _HARMLESS = {
@@ -56,9 +58,12 @@ def standing(state: str, reason: str) -> Standing:
         return plain._replace(claim=f"{cause}: {reason}" if is_administrators(reason) else cause)
     if not (plain.down or plain.drained):
         # A reason can linger on a node that is back in service.
-        return plain._replace(fault="its registration is invalid" if "INVALID_REG" in flags else "")
+        return plain._replace(fault=INVALID_REGISTRATION if "INVALID_REG" in flags else "")
     if is_administrators(reason):
         return plain._replace(claim=reason)
+    if reason.startswith(OUR_MARK) and "INVALID_REG" in flags and not plain.drained:
+        # A parked node has booted and been refused. Slurm kept our reason, and logged its own.
+        return plain._replace(fault=INVALID_REGISTRATION)
     if reason.startswith(OUR_MARK):
         ours = reason.removeprefix(OUR_MARK).removesuffix(" : Not responding").strip()
         return plain._replace(ours=ours or "no reason given")

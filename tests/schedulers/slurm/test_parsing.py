@@ -1,0 +1,154 @@
+"""The parsers, on what other releases of Slurm print."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+from msgspec.structs import replace
+
+from nodeops.errors import SchedulerError
+from nodeops.model import Gres, Hardware, Shape
+from nodeops.schedulers.slurm import values
+from nodeops.schedulers.slurm.cluster import Config, Partition, parse_partitions
+from nodeops.schedulers.slurm.constraints import parse_constraint
+from nodeops.schedulers.slurm.demand import Surroundings
+from nodeops.schedulers.slurm.jobs import Request, Table, placed_jobs
+from nodeops.schedulers.slurm.nodes import parse_node, scheduler_nodes, split_records
+from nodeops.schedulers.slurm.queue import build_queue
+from nodeops.schedulers.slurm.shapes import parse_shapes
+from nodeops.schedulers.slurm.states import standing
+
+CAPTURED = Path(__file__).parent / "captured"
+SHARED = Path(__file__).parents[4] / "shared/data/slurm"
+LINE_STARTS = (
+    "CPUAlloc|AvailableFeatures|ActiveFeatures|Gres|NodeAddr|OS|RealMemory|Partitions|BootTime|LastBusyTime"
+    "|CfgTRES|AllocTRES|CurrentWatts|Reason"
+)
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared/data/slurm is not there")
+
+
+def nodes_in(text):
+    return scheduler_nodes([parse_node(record) for _, record in split_records(text)], Config(), [], {})
+
+
+def queue_of(*rows):
+    around = Surroundings(Config(), {"main": Partition("main")}, frozenset(), {}, dict)
+    cells = [
+        cell
+        for job, reason, request in rows
+        for cell in (job, "PENDING", "¦u¦1¦name", "5", "N/A", reason, "(null)", "¦".join(request))
+    ]
+    return build_queue(Table(cells, 8, "¦"), around, 0, lambda jobs: set())
+
+
+@pytest.mark.parametrize("version", ["22.05", "26.05"])
+def test_captured_nodes_are_understood(version):
+    # These were captured with --oneliner, which joins the same lines with a space.
+    text = (CAPTURED / f"{version}-nodes.txt").read_text().replace("\n", "\n\n")
+    nodes = nodes_in(re.sub(rf" (?=(?:{LINE_STARTS})=|State=\S+ Threads)", "\n   ", text))
+    live = next(iter(nodes.values()))
+    assert (live.up, live.allocated, bool(live.registration)) == (True, version == "26.05", True)
+    assert nodes["g1"].hardware == Hardware(8, 1, 16000, 0, (Gres("gpu", 2, "a100"),), ("big",), ("main",))
+    assert (nodes["n1"].down, nodes["n1"].claim, nodes["n1"].registration) == (True, "off", "")
+    assert nodes["n2"].drained
+    assert nodes["n2"].claim.startswith("a|b State=IDLE")
+
+
+@pytest.mark.parametrize("version", [(22, 5), (26, 5)])
+def test_captured_requests_are_understood(version):
+    fields = "max_nodes cpus tasks min_cpus memory totals per_node per_job per_task memory_per_gres sharing"
+    config = Config(version, default_memory_per_cpu_mb=100)
+    shapes = {}
+    for line in (CAPTURED / "{}.{:02}-requests.txt".format(*version)).read_text().splitlines()[1:]:
+        job, _, *cells = line.split("|")
+        request = Request(**dict(zip(fields.split(), cells, strict=True)))
+        request = request._replace(cpus_per_task="2" if job in ("10", "11") else "1")
+        [shapes[job]] = parse_shapes(request, config, [])
+    plain = Shape(memory_per_cpu_mb=100)
+    assert shapes["7"] == replace(plain, gres_per_node=(Gres("gpu", 2, "a100"),))
+    assert shapes["8"] == replace(plain, gres_per_job=(Gres("gpu", 2),))
+    assert (shapes["9"].gres_per_task, shapes["9"].memory_per_gpu_mb) == ((Gres("gpu", 1),), 1024)
+    assert shapes["10"] == Shape(cpus_per_task=2, memory_per_cpu_mb=1024)
+    assert shapes["11"] == Shape(cpus_per_task=2, memory_per_node_mb=1024)
+    assert shapes["12"] == Shape(all_memory=True)
+    assert shapes["20"] == replace(plain, max_nodes=2)
+    assert shapes["21"].tasks == 8
+    assert shapes["22"].exclusive == (version == (22, 5))
+
+
+def test_a_recent_release_says_in_its_own_word_that_a_job_is_exclusive():
+    assert parse_shapes(Request(sharing="NODE"), Config((26, 5)), [])[0].exclusive
+
+
+@needs_shared
+def test_another_sites_nodes_and_partitions_are_understood():
+    node = nodes_in((SHARED / "clockwork/scontrol_node_2.txt").read_text())["test-node-2"]
+    assert (node.hardware.cpus, node.hardware.cpu_step, node.used_cpus) == (80, 2, 34)
+    assert node.hardware.gres == (Gres("gpu", 8, "rtx8000"),)
+    partitions = parse_partitions((SHARED / "gcm/scontrol-partitions.txt").read_text())
+    assert partitions["partition2"] == Partition("partition2", "UP", 25, 14 * 86400, 0, 64)
+
+
+@needs_shared
+@pytest.mark.parametrize("release", ["24.05-v0.0.41", "24.11-v0.0.42", "25.05-v0.0.43", "25.11-v0.0.44"])
+def test_the_states_and_devices_of_the_releases_between_are_known(release):
+    nodes = json.loads((SHARED / f"slurm-web/{release}-nodes.json").read_text())["nodes"]
+    assert nodes
+    for node in nodes:
+        assert "does not know" not in standing("+".join(node["state"]), node["reason"]).claim
+        assert {gres.name for gres in values.node_gres(node["gres"])} == ({"gpu"} if node["gres"] else set())
+
+
+@pytest.mark.parametrize(
+    ("state", "reason", "expected"),
+    [
+        ("IDLE+NOT_RESPONDING", "", {"up"}),
+        ("IDLE+CLOUD+PLANNED", "nodeops: lingering", {"up"}),
+        ("IDLE+CLOUD+POWERED_DOWN", "", set()),
+        ("IDLE+COMPLETING+DRAIN", "nodeops: idle", {"up", "drained", "allocated", "ours"}),
+        ("IDLE+DRAIN", "", {"up", "drained", "claim"}),
+        ("IDLE+DRAIN", "Kill task failed (JobId=7 StepId=0)", {"up", "drained", "fault"}),
+        ("IDLE+FAIL", "nodeops: idle", {"up", "drained", "claim"}),
+        ("IDLE+SOMETHING_NEW", "", {"up", "claim"}),
+        ("DOWN", "", {"down"}),
+        ("DOWN+NOT_RESPONDING", "Not responding", {"down", "fault"}),
+        ("DOWN", "Not responding, see ticket 7", {"down", "claim"}),
+        ("DOWN", "Node unexpectedly rebooted", {"down", "fault"}),
+        ("DOWN", "nodeops: off : Not responding", {"down", "ours"}),
+        (
+            "IDLE+DRAIN+INVALID_REG",
+            "gres/gpu count reported lower than configured (0 < 2)",
+            {"drained", "fault"},
+        ),
+    ],
+)
+def test_a_state_and_reason_say_who_took_the_node_out(state, reason, expected):
+    assert {field for field, value in standing(state, reason)._asdict().items() if value} == expected
+
+
+def test_and_binds_no_tighter_than_or():
+    assert parse_constraint("a|b&c").choices == (("a", "c"), ("b", "c"))
+
+
+@pytest.mark.parametrize(
+    "constraint", ["a&", "(a", "a)", "a*", "*2", "(" * 5000, "&".join(f"(a{n}|b{n})" for n in range(30))]
+)
+def test_a_request_that_cannot_be_understood_blocks_only_its_own_job(constraint):
+    queue = queue_of(("1", "None", Request("main", constraint=constraint)), ("2", "None", Request("main")))
+    assert [job.id for group in queue.groups for job in group.jobs] == ["2"]
+    assert queue.blocked[0].jobs == ("1",)
+    assert "cannot understand" in queue.blocked[0].reason
+
+
+@pytest.mark.parametrize("reason", ["QOSMaxJobsPerUserLimit", "launch failed requeued held", "SomethingNew"])
+def test_a_reason_that_is_not_known_to_want_nodes_blocks_the_job(reason):
+    queue = queue_of(("1", reason, Request("main")))
+    assert (queue.groups, queue.blocked[0].reason) == ((), f"Slurm says: {reason}")
+
+
+def test_a_job_or_node_that_cannot_be_understood_fails_the_read():
+    with pytest.raises(SchedulerError, match="which nodes job 7 holds"):
+        placed_jobs([("7", "RUNNING", "n[1-¦u¦1¦name")], "¦")
+    with pytest.raises(SchedulerError, match="record of a node"):
+        nodes_in("NodeName=n1 CoresPerSocket=1 \n   CPUAlloc=0\n")
