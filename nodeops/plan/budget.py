@@ -48,6 +48,10 @@ class Budget:
         alone = Allowance(allowance.price, allowance.max_nodes, allowance.max_nodes, limit)
         return Budget({pool: alone}, self.max_nodes, self.max_price).tightest(pool)
 
+    def copy(self) -> "Budget":
+        """A budget to try things on."""
+        return Budget(self.pools, self.max_nodes, self.max_price, self.nodes, self.spend, dict(self.taken))
+
     def take(self, pool: str, count: int = 1) -> None:
         """Count machines as booted. A negative count gives them back."""
         self.taken[pool] = self.taken.get(pool, 0) + count

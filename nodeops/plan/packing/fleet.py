@@ -1,0 +1,156 @@
+"""The offers, sorted into kinds of interchangeable nodes."""
+
+from collections.abc import Mapping, Sequence
+from itertools import groupby
+
+from nodeops.model import Hardware, Queue
+from nodeops.plan.budget import Budget
+from nodeops.plan.cover import Offer, Tier
+from nodeops.plan.packing.resources import Capacity
+from nodeops.plan.packing.shelves import PromisedShelf, Shelf
+
+
+class Kind:
+    """Nodes that no waiting job can tell apart."""
+
+    def __init__(self, offers: list[Offer], capacity: Capacity, budget: Budget, seen: int) -> None:
+        node, pool = offers[0].node, offers[0].pool
+        allowance = None if pool is None else budget.pools.get(pool)
+        self.offers = offers
+        self.capacity = capacity
+        self.whole = capacity.whole
+        self.pool = pool or ""
+        self.managed = allowance is not None
+        self.price = allowance.price if allowance else 0.0
+        self.dearness = (node.weight, self.price)
+        self.reservations = node.reservations
+        self.name = node.name  # of one node, which stands for them all
+        self.seen = seen  # its place in the caller's order of preference
+        self.index = 0  # its place in the scheduler's
+        self.live = 0  # how many are on, booting or draining
+        self.why_not: dict[str, None] = {}
+
+        self.busy = Shelf(self, busy=True)
+        self.started = Shelf(self)  # empty now, but given a job in this rehearsal
+        self.empty = Shelf(self)
+        self.hand = Shelf(self)  # booted, earlier or just now, for the jobs whose turn it is
+        self.promised = PromisedShelf(self)
+        self.draining_busy = Shelf(self, busy=True)
+        self.draining = Shelf(self)
+        self.off = Shelf(self)
+
+
+class Fleet:
+    """`assumed` holds nodes to treat as already booted or undrained, with the job that each is for."""
+
+    def __init__(self, offers: Sequence[Offer], queue: Queue, budget: Budget, assumed: Mapping[str, str]):
+        self.kinds = _kinds(offers, queue, budget)
+        self.promises: dict[str, list[tuple[Kind, Offer]]] = {}  # by job
+        self._queue = queue
+        self._waiting: set[str] | None = None
+        self._orders: dict[tuple[tuple[Kind, ...], bool], list[Shelf]] = {}
+        for kind in self.kinds:
+            self._shelve(kind, assumed)
+
+    def reset(self) -> None:
+        for kind in self.kinds:
+            for shelf in (kind.busy, kind.started, kind.empty, kind.hand, kind.promised, kind.off):
+                shelf.reset()
+            kind.draining_busy.reset()
+            kind.draining.reset()
+
+    def shelves(self, kinds: tuple[Kind, ...], only_empty: bool) -> list[Shelf]:
+        """Where a job looks for room before it boots anything, in order."""
+        if (order := self._orders.get((kinds, only_empty))) is None:
+            order = []
+            for _, group in groupby(kinds, lambda kind: kind.dearness):
+                equals = list(group)
+                order += [kind.busy for kind in equals if kind.busy.first or kind.draining_busy.first]
+                order += [kind.started for kind in equals]
+                order += [kind.empty for kind in equals if kind.empty.first or kind.promised.first]
+            order += [kind.hand for kind in kinds if kind.off.first or kind.promised.first]
+            order += [kind.promised for kind in kinds if kind.promised.first]
+            order += [shelf for kind in kinds for shelf in (kind.draining_busy, kind.draining) if shelf.first]
+            if only_empty:
+                order = [shelf for shelf in order if not shelf.busy]
+            self._orders[kinds, only_empty] = order
+        return order
+
+    def _shelve(self, kind: Kind, assumed: Mapping[str, str]) -> None:
+        by_tier: list[list[Offer]] = [[], [], [], [], []]
+        for offer in kind.offers:
+            by_tier[offer.tier].append(offer)
+        on, booting, draining, off, unavailable = by_tier
+        live = on + booting
+        if assumed:
+            live += [offer for offer in draining + off if offer.node.name in assumed]
+            draining = [offer for offer in draining if offer.node.name not in assumed]
+            off = [offer for offer in off if offer.node.name not in assumed]
+        kind.live = len(live) + len(draining)
+        kind.why_not = dict.fromkeys([offer.why_not or "unavailable" for offer in unavailable])
+        if off and kind.managed:
+            kind.off.first[kind.whole] = off
+        for offer in self._without_busy(live, kind.busy):
+            job = assumed[offer.node.name] if offer.tier is Tier.OFF else offer.booted_for
+            if job and self._is_waiting(job):
+                self.promises.setdefault(job, []).append((kind, offer))
+                kind.promised.first.setdefault(kind.whole, []).append(offer)
+            else:
+                kind.empty.first.setdefault(kind.whole, []).append(offer)
+        if idle := self._without_busy(draining, kind.draining_busy):
+            kind.draining.first[kind.whole] = idle
+
+    @staticmethod
+    def _without_busy(offers: list[Offer], shelf: Shelf) -> list[Offer]:
+        """Shelve the busy nodes that have room, and return the empty ones."""
+        empty = []
+        capacity = shelf.kind.capacity
+        cpus = capacity.hardware.cpus
+        for offer in offers:
+            node = offer.node
+            if not (node.used_cpus or node.allocated or node.jobs):
+                empty.append(offer)
+            elif node.used_cpus < cpus:
+                shelf.first.setdefault(capacity.free_on(node), []).append(offer)
+        return empty
+
+    def _is_waiting(self, job: str) -> bool:
+        if self._waiting is None:
+            self._waiting = {job.id for group in self._queue.groups for job in group.jobs}
+        return job in self._waiting
+
+
+def _kinds(offers: Sequence[Offer], queue: Queue, budget: Budget) -> list[Kind]:
+    marks = _marks(queue)
+    alike: dict[object, list[Offer]] = {}
+    for offer in offers:
+        node = offer.node
+        key = (offer.pool, node.hardware, node.weight, node.reservations, marks and marks.get(node.name))
+        if (members := alike.get(key)) is None:
+            alike[key] = [offer]
+        else:
+            members.append(offer)
+    capacities: dict[Hardware, Capacity] = {}
+    kinds = []
+    for seen, members in enumerate(alike.values()):
+        hardware = members[0].node.hardware
+        if hardware not in capacities:
+            capacities[hardware] = Capacity(hardware)
+        kinds.append(Kind(members, capacities[hardware], budget, seen))
+    if len(kinds) > 1:
+        # Not by the order of the offers, which may change as nodes boot.
+        kinds.sort(key=lambda k: (k.dearness, k.whole[-2:], min([offer.node.name for offer in k.offers])))
+    for index, kind in enumerate(kinds):
+        kind.index = index
+    return kinds
+
+
+def _marks(queue: Queue) -> dict[str, tuple[object, ...]] | None:
+    """What sets apart the nodes that jobs name. A required node is a kind of its own."""
+    shapes = [shape for group in queue.groups for shape in group.parts if shape.required or shape.excluded]
+    marks: dict[str, tuple[object, ...]] = {}
+    for index, names in enumerate(dict.fromkeys(shape.excluded for shape in shapes)):
+        for name in names:
+            marks[name] = (*marks.get(name, ()), index)
+    marks.update((name, (name,)) for shape in shapes for name in shape.required)
+    return marks or None
