@@ -17,6 +17,10 @@ class StoreError(NodeopsError):
     """Redis cannot be reached, or holds data that this release cannot use."""
 
 
+class StoreUnreachable(StoreError):
+    """Redis refused a command or did not answer."""
+
+
 class UnknownName(NodeopsError):
     """No node, pool or job has that name."""
 

@@ -1,6 +1,7 @@
 """Running an outside program: no shell, a time limit, and nothing left running when it is up."""
 
 import os
+import re
 import signal
 import subprocess
 import tempfile
@@ -9,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from nodeops.durations import duration
+from nodeops.hostlist import check_name
 
 _QUOTED_CHARACTERS = 500
 
@@ -54,6 +56,15 @@ def run(
         return Outcome(
             program, code, out.read().decode(errors="replace"), err.read().decode(errors="replace"), timeout
         )
+
+
+def run_for_node(
+    command: Sequence[str], node: str, timeout: float, values: Mapping[str, str] | None = None
+) -> Outcome:
+    """Run a command with `{node}`, and any other `{name}` in `values`, replaced. The name is on stdin too."""
+    known = {**(values or {}), "node": check_name(node)}
+    argv = [re.sub(r"\{(\w+)\}", lambda match: known.get(match[1], match[0]), word) for word in command]
+    return run(argv, timeout, stdin=f"{node}\n")
 
 
 def _wait(process: subprocess.Popen[bytes], timeout: float) -> int | None:

@@ -43,8 +43,10 @@ class JobWatch(Struct, frozen=True, omit_defaults=True):
 
     since: float
     pending: int
+    empty: bool = False  # those nodes run nothing
     alone: bool = False  # room on shared nodes did not start it, so it is given empty ones
     stuck: bool = False  # empty nodes did not start it either
+    booted: bool = False  # and they had been booted for it
 
 
 class Memory(Struct, frozen=True, omit_defaults=True):

@@ -51,6 +51,7 @@ class Life(Struct, frozen=True, omit_defaults=True):
     """What we know of a node's present machine."""
 
     started_at: float
+    boot_timeout: float = 0
     job: str = ""  # the job that it was booted for
     together: bool = False  # that job has other nodes too
     launch: str = ""  # the key of its launch, stored before the provider is called
@@ -121,7 +122,7 @@ class NodeRecord(Struct, frozen=True, omit_defaults=True, gc=False):
     generation: int = 0  # counts orders; a worker with an older one does nothing
     work: Work | None = None
     lease_until: float = 0  # after this the work is sent again
-    rest: Rest | None = None
+    rests: tuple[Rest, ...] = ()
     written_at: float = 0  # a read of the scheduler that began before this says nothing about the node
     called_at: float = 0  # the same, for the provider's list
 
@@ -146,8 +147,8 @@ class NodeRecord(Struct, frozen=True, omit_defaults=True, gc=False):
         """With a new order, which voids the earlier ones."""
         return replace(self, generation=self.generation + 1, work=work, lease_until=lease_until)
 
-    def resting(self, now: float) -> Rest | None:
-        return self.rest if self.rest and now < self.rest.until else None
+    def resting(self, now: float) -> tuple[Rest, ...]:
+        return tuple(rest for rest in self.rests if now < rest.until)
 
     def hold_in_force(self, now: float) -> Hold | None:
         for hold in (self.hold, self.reprieve):

@@ -8,7 +8,7 @@ from urllib.parse import unquote, urlsplit
 from redis import Redis
 from redis.exceptions import RedisError
 
-from nodeops.errors import StoreError
+from nodeops.errors import StoreError, StoreUnreachable
 
 FORMAT = 1
 # Short enough that a page answers within 3 s when Redis is frozen.
@@ -38,7 +38,7 @@ class Keyspace:
         """Run commands as one atomic step, in one round trip."""
         with self.reaching(), self.client.pipeline() as pipeline:
             for command in commands:
-                pipeline.execute_command(*command)
+                pipeline.execute_command(*command)  # type: ignore[no-untyped-call]
             return list(pipeline.execute())
 
     def script(self, source: str, keys: Sequence[str], arguments: Command) -> Any:
@@ -64,6 +64,6 @@ class Keyspace:
             yield
         except RedisError as error:
             cause = str(error).rstrip(".")
-            raise StoreError(
+            raise StoreUnreachable(
                 f"cannot use Redis at {self._place}: {cause}; is it, or `nodeops up`, running?"
             ) from None

@@ -1,14 +1,19 @@
 """What the settings of every provider share."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from nodeops.settings.values import Duration, Interval, Section
+
+# How long one call to a provider may go on beginning requests or commands. The rest wait for the next call.
+CALL_BUDGET = 25
 
 
 class ProviderBase(Section):
     # A cloud makes a new machine for each boot. Otherwise one server is switched on and off, so a late
     # command would hit its next life.
     is_cloud: ClassVar[bool] = True
+    # One request creates all the machines of a launch, so it can only be replayed for all of them.
+    creates_in_bulk: ClassVar[bool] = False
     # What a pool's `launch` table must hold.
     launch_type: ClassVar[type[Section]] = Section
     # The most nodes in one start or stop.
@@ -17,6 +22,15 @@ class ProviderBase(Section):
     poll_interval: Interval = 15
     timeout: Interval = 60
     list_lag: Duration = 60
+
+    @property
+    def call_span(self) -> float:
+        """How long after a start or stop is handed over it might still take effect."""
+        return CALL_BUDGET + self.timeout
+
+    def keeps_jobs_together(self, launch: dict[str, Any]) -> bool:
+        """Whether the nodes of a multi-node job must have a launch of their own."""
+        return False
 
     def check_pool(self, name: str, nodes: tuple[str, ...]) -> None:
         """Raise ValueError if this provider could not serve such a pool."""

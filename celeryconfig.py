@@ -1,0 +1,73 @@
+"""Celery's settings, from the nodeops settings file that NODEOPS_CONFIG names.
+
+Messages are disposable: a pass sends work again when its lease runs out. Several choices here rely on that.
+"""
+
+import sys
+from typing import Any
+from urllib.parse import unquote
+
+from nodeops.errors import SettingsError
+from nodeops.settings import load_settings
+
+_TICK_SECONDS = 0.25
+
+try:
+    settings = load_settings()
+except SettingsError as error:
+    print(error, file=sys.stderr)
+    sys.exit(2)
+
+broker_url = settings.redis_address
+if broker_url.startswith("unix://"):
+    broker_url = "redis+socket://" + unquote(broker_url.removeprefix("unix://")).replace(
+        "?db=", "?virtual_host="
+    )
+broker_transport_options = {
+    "global_keyprefix": f"nodeops:{settings.cluster}:celery:",
+    # With it on, a worker exits if Redis restarts while it holds a message, and countdowns can run twice.
+    "ack_emulation": False,
+    "socket_timeout": 5,
+    "socket_connect_timeout": 2,
+}
+broker_connection_max_retries = None
+broker_connection_retry_on_startup = True
+
+task_queues: dict[str, dict[str, str]] = {
+    name: {"exchange": name, "routing_key": name} for name in (settings.plan_queue, settings.provider_queue)
+}
+task_default_queue = settings.plan_queue
+task_routes = {
+    f"nodeops.{name}": {"queue": settings.provider_queue}
+    for name in ("poll_provider", "start", "destroy", "destroy_strays", "check_ready")
+}
+task_acks_late = True
+task_reject_on_worker_lost = True
+task_ignore_result = True
+# Every outside call has its own, shorter limit. These end a task that hangs in spite of them.
+task_soft_time_limit = 600 + 2 * max(
+    [
+        0,
+        *(each.call_span for each in settings.providers.values()),
+        *(pool.ready_timeout for pool in settings.pools.values()),
+    ]
+)
+task_time_limit = task_soft_time_limit + 30
+worker_prefetch_multiplier = 1
+worker_cancel_long_running_tasks_on_connection_loss = False
+
+
+def _every(seconds: float, task: str, *arguments: str) -> dict[str, Any]:
+    # Ticks that piled up while the workers were away are dropped.
+    return {"task": task, "schedule": seconds, "args": arguments, "options": {"expires": max(2 * seconds, 5)}}
+
+
+beat_scheduler = "celery.beat.Scheduler"  # it has no file or lock to go stale
+beat_schedule = {
+    "tick": _every(_TICK_SECONDS, "nodeops.tick"),
+    "poll the scheduler": _every(settings.poll_interval, "nodeops.poll_scheduler"),
+    **{
+        f"poll {name}": _every(each.poll_interval, "nodeops.poll_provider", name)
+        for name, each in settings.providers.items()
+    },
+}

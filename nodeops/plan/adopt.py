@@ -1,0 +1,43 @@
+"""Takes on a machine that is running under a node that we have as off."""
+
+from nodeops.lifecycle import State
+from nodeops.model import Cause, Life, NodeRecord, Rest, SchedulerNode, Shutdown, Work
+from nodeops.plan import shutdowns
+from nodeops.plan.draft import Draft
+from nodeops.plan.service import service_state
+from nodeops.settings import Pool
+
+
+def adopt(draft: Draft, record: NodeRecord, node: SchedulerNode, pool: Pool) -> None:
+    listed = draft.machines.get(record.name)
+    joined = node.up and node.registration != record.old_registration
+    # Where the provider cannot list, the scheduler is the only witness.
+    if not listed and (record.pool in draft.listed_at or not joined):
+        return
+    now = draft.now
+    life = Life(now, machine=listed[0] if listed else None, listed=bool(listed), accepted=True)
+    if node.drained and node.ours.startswith(shutdowns.DRAIN_MARK):
+        _resume_shutdown(draft, record.but(life=life), node, pool)
+    elif node.claim or (joined and not node.ours):
+        state, reason = service_state(node)
+        record = record.but(life=life, start_asked_by="").with_life(joined=True)
+        since = (
+            min(node.last_busy or now, now) if state is State.IDLE and not record.old_registration else now
+        )
+        draft.move(record, state, f"adopted: {reason}", since=since)
+    else:
+        timeout = pool.boot_timeout.for_count(1)
+        record = record.but(life=life).with_life(boot_timeout=timeout)
+        draft.move(record, State.BOOTING, "adopted: its machine is on", deadline=now + timeout)
+
+
+def _resume_shutdown(draft: Draft, record: NodeRecord, node: SchedulerNode, pool: Pool) -> None:
+    """Its stop may have been sent already, so new work must not win the node back."""
+    by = node.ours.removeprefix(shutdowns.OPERATOR_MARK)
+    shutdown = (
+        Shutdown(Cause.RECYCLE, State.IDLE) if by == node.ours else Shutdown(Cause.OPERATOR, State.IDLE, by)
+    )
+    provider = draft.settings.provider_of(record.pool)
+    if not provider.is_cloud and draft.snapshot.lost_at:
+        record = record.but(rests=(Rest(Work.SHUT_DOWN, 0, draft.snapshot.lost_at + provider.call_span),))
+    draft.put(shutdowns.begun(record, pool, draft.now, f"adopted in mid-{node.ours}", shutdown))

@@ -1,0 +1,92 @@
+"""Follows each boot to its end: joined, refused or failed."""
+
+from collections import defaultdict
+
+from nodeops.durations import duration
+from nodeops.model import Cause, FailureKind, NodeRecord, SchedulerNode
+from nodeops.plan import pool_health
+from nodeops.plan.draft import Draft
+from nodeops.plan.machines import loss
+from nodeops.plan.service import service_state
+
+
+def has_registered(record: NodeRecord, node: SchedulerNode) -> bool:
+    """Whether this machine's daemon has been heard. A dead node can look up on its last one's word."""
+    return node.registration not in ("", record.old_registration)
+
+
+def follow_boots(draft: Draft, booting: list[NodeRecord]) -> None:
+    refused: dict[tuple[str, FailureKind], list[NodeRecord]] = defaultdict(list)
+    waiting = []
+    for record in booting:
+        node = draft.nodes[record.name]
+        assert record.life is not None
+        if has_registered(record, node) and node.up and (node.busy or not (node.ours or node.fault)):
+            _join(draft, record, node)
+        elif record.pool in draft.blind:
+            continue
+        elif (failure := record.life.failure) and _made_nothing(draft, record):
+            refused[record.pool, failure.kind].append(record)
+        else:
+            waiting.append(record)
+    for (pool, _), records in refused.items():
+        _drop_refused(draft, pool, records)
+    for record in waiting:
+        _wait(draft, record, draft.nodes[record.name])
+
+
+def _join(draft: Draft, record: NodeRecord, node: SchedulerNode) -> None:
+    assert record.life is not None
+    took = duration(draft.now - record.life.started_at)
+    record = record.with_life(joined=True, accepted=True, failure=None)
+    draft.move(record, service_state(node)[0], f"joined after {took}", start_asked_by="", failed_at=0)
+    pool_health.note_join(draft, record.pool)
+
+
+def _made_nothing(draft: Draft, record: NodeRecord) -> bool:
+    """A cloud's refusal is final. A power command that failed may have switched the server on all the same."""
+    assert record.life is not None
+    return draft.settings.provider_of(record.pool).is_cloud and not record.life.machine
+
+
+def _drop_refused(draft: Draft, pool: str, records: list[NodeRecord]) -> None:
+    for record in records:
+        assert record.life is not None
+        draft.switch_off(record.but(start_asked_by=""), f"the provider refused it: {record.life.failure}")
+    pool_health.note_refusal(draft, pool, records)
+
+
+def _wait(draft: Draft, record: NodeRecord, node: SchedulerNode) -> None:
+    life = record.life
+    assert life is not None
+    late = draft.now > record.deadline
+    if not (life.launch or life.accepted):
+        if node.claim or late:
+            draft.switch_off(record, "its boot was dropped before it reached the provider")
+    elif node.claim:
+        if life.accepted:
+            draft.move(record, *service_state(node), start_asked_by="")
+    elif cause := _failure(draft, record, node, late):
+        if stay := draft.stay_reason(record):
+            draft.notes[record.name] = f"its boot failed ({cause}), but it is {stay}"
+            return
+        draft.shut_down(record.but(failed_at=draft.now), Cause.FAILED_BOOT, f"failed boot: {cause}")
+        pool_health.note_failed_boot(draft, record, cause)
+
+
+def _failure(draft: Draft, record: NodeRecord, node: SchedulerNode, late: bool) -> str | None:
+    life, pool = record.life, draft.settings.pools[record.pool]
+    assert life is not None
+    if life.failure:
+        return life.failure.message
+    if node.fault and has_registered(record, node):
+        return f"it joined, but the scheduler says: {node.fault}"
+    if life.unready and (late or draft.now > life.unready_since + pool.ready_timeout):
+        return f"it is not ready: {life.unready}"
+    if lost := loss(draft, record):
+        return lost
+    if late and not (life.ready and node.up):
+        return f"it did not join within {duration(life.boot_timeout)}" + (
+            f": {node.fault}" if node.fault else ""
+        )
+    return None

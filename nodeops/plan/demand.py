@@ -1,0 +1,68 @@
+"""Brings up the nodes that are wanted: by the operator, the minimums, the queue and the spares."""
+
+from nodeops.lifecycle import State
+from nodeops.plan.cover import Cover, Exceptions
+from nodeops.plan.fleet import Fleet
+from nodeops.plan.packing import cover
+
+
+def start_requested(fleet: Fleet) -> None:
+    """An operator's start obeys the limits, but not a pause, a rest or a breaker."""
+    draft, budget = fleet.draft, fleet.budget
+    for name, record in [each for each in draft.records.items() if each[1].start_asked_by]:
+        roll, reason = fleet.rolls.get(record.pool), f"started by {record.start_asked_by}"
+        if roll is None or record.pool in draft.blind:
+            continue
+        if record.state is State.OFF:
+            if name not in roll.off:
+                draft.notes[name] = "asked to start, but it is not free in the scheduler"
+            elif limit := fleet.limit_on(record.pool):
+                draft.notes[name] = f"asked to start, but {limit} leaves no room"
+            elif fleet.boot(name, reason):
+                budget.take(record.pool)
+        if name in roll.booting:
+            fleet.kept[name] = reason
+
+
+def keep_minimums(fleet: Fleet) -> None:
+    for name, pool in fleet.draft.settings.pools.items():
+        while fleet.rolls[name].on < pool.min_nodes and fleet.grow(name, f"min_nodes is {pool.min_nodes}"):
+            pass
+
+
+def serve_queue(fleet: Fleet, exceptions: Exceptions) -> Cover:
+    draft = fleet.draft
+    queue = draft.snapshot.scheduler.queue
+    if not queue.groups:
+        return Cover()
+    answer = cover(queue, fleet.offers(), fleet.budget, exceptions)
+    for name, use in answer.used.items():
+        if name not in draft.settings.pool_of:
+            continue
+        reason = f"needed for job {use.job}"
+        roll = fleet.rolls[pool := draft.records[name].pool]
+        if name in roll.draining:
+            fleet.win_back(name, reason)
+        elif name in roll.off and not fleet.boot(name, reason, use.job, use.together):
+            fleet.budget.take(pool, -1)
+        fleet.kept[name] = reason
+    return answer
+
+
+def keep_spares(fleet: Fleet) -> None:
+    draft = fleet.draft
+    for name, pool in draft.settings.pools.items():
+        if not pool.spare_nodes:
+            continue
+        roll, reason = fleet.rolls[name], f"spare_nodes is {pool.spare_nodes}"
+        # Nodes that must stay anyway make the cheapest spares. The rest are in a fixed order, lest they take turns.
+        idle = sorted(roll.idle, key=lambda node: not draft.stay_reason(draft.records[node]))
+        free = [
+            node
+            for node in (*idle, *roll.booting)
+            if node not in fleet.kept and not draft.nodes[node].reservations
+        ]
+        spares = free[: pool.spare_nodes]
+        while len(spares) < pool.spare_nodes and (node := fleet.grow(name, reason)):
+            spares.append(node)
+        fleet.kept.update(dict.fromkeys(spares, reason))

@@ -1,0 +1,122 @@
+"""A plan while it is being made."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec.structs import replace
+
+from nodeops.lifecycle import State
+from nodeops.model import (
+    SCHEDULER,
+    Alert,
+    Cause,
+    Event,
+    Machine,
+    Move,
+    NodeRecord,
+    Poll,
+    PoolHealth,
+    SchedulerNode,
+    Shutdown,
+    Snapshot,
+    provider_poll,
+)
+from nodeops.plan import shutdowns
+from nodeops.plan.sight import blindness, poll_trouble
+from nodeops.settings import Pool, Settings
+
+_NEVER = Poll()
+_HEALTHY = PoolHealth()
+
+
+class Draft:
+    """The snapshot's records as the phases of a pass change them. The snapshot itself is never touched."""
+
+    def __init__(self, snapshot: Snapshot, settings: Settings, now: float) -> None:
+        self.snapshot, self.settings, self.now = snapshot, settings, now
+        self.nodes = snapshot.scheduler.nodes
+        self.records = dict(snapshot.records)
+        self.health = {name: snapshot.memory.pools.get(name, _HEALTHY) for name in settings.pools}
+        self.notes: dict[str, str] = {}
+        self.alerts: list[Alert] = []
+        self.events: list[Event] = []
+        self._changed: dict[str, list[Event]] = {}
+
+        polls = snapshot.polls
+        self.scheduler_trouble = poll_trouble(polls, SCHEDULER, settings, now)
+        self.read_at = polls.get(SCHEDULER, _NEVER).read_at
+        # By pool: why nothing may start or stop in it.
+        self.blind: dict[str, str] = {}
+        # By pool, for those whose provider can list: when its list began.
+        self.listed_at: dict[str, float] = {}
+        for name, pool in settings.pools.items():
+            if trouble := blindness(polls, snapshot.lost_at, pool.provider, settings, now):
+                self.blind[name] = trouble
+            if snapshot.machines.get(pool.provider, ()) is not None:
+                self.listed_at[name] = polls.get(provider_poll(pool.provider), _NEVER).read_at
+        self.machines: dict[str, list[Machine]] = defaultdict(list)  # by node
+        self.unplaced: list[
+            tuple[str, Machine]
+        ] = []  # tagged as ours, yet of no node in that provider's pools
+        self._sort_machines()
+
+    def managed(self) -> Iterator[tuple[NodeRecord, SchedulerNode, Pool]]:
+        """Every node that is in a pool and known to the scheduler."""
+        records, nodes = self.records, self.nodes
+        for pool in self.settings.pools.values():
+            for name in pool.nodes:
+                if name in nodes:
+                    yield records[name], nodes[name], pool
+
+    def put(self, record: NodeRecord, note: str = "") -> NodeRecord:
+        """Take a changed record. A change of state, or a note, is logged."""
+        old = self.records.get(record.name, record)
+        events = self._changed.setdefault(record.name, [])
+        if note or old.state is not record.state:
+            events.append(Event.of(old, record, self.now, note))
+        self.records[record.name] = record
+        return record
+
+    def move(self, record: NodeRecord, state: State, reason: str, **changes: Any) -> NodeRecord:
+        return self.put(record.moved(state, self.now, reason, **changes))
+
+    def switch_off(self, record: NodeRecord, reason: str) -> NodeRecord:
+        return self.move(record, State.OFF, reason, life=None, shutdown=None, recycle="", reprieve=None)
+
+    def shut_down(self, record: NodeRecord, cause: Cause, reason: str, timely: bool = False) -> NodeRecord:
+        pool = self.settings.pools[record.pool]
+        return self.put(
+            shutdowns.begun(record, pool, self.now, reason, Shutdown(cause, record.state, timely=timely))
+        )
+
+    def stay_reason(self, record: NodeRecord) -> str | None:
+        """What forbids nodeops to stop this node by itself, or None."""
+        return self.blind.get(record.pool) or shutdowns.stay_reason(
+            record, self.nodes[record.name], self.snapshot.pauses, self.now
+        )
+
+    def change_health(self, pool: str, event: str = "", **changes: Any) -> None:
+        self.health[pool] = replace(self.health[pool], **changes)
+        if event:
+            self.events.append(Event(self.now, event, pool=pool))
+
+    def alert(self, kind: str, text: str, pool: str = "") -> None:
+        self.alerts.append(Alert(kind, text, pool))
+
+    def moves(self) -> tuple[Move, ...]:
+        before = self.snapshot.records
+        return tuple(
+            Move(before.get(name) or NodeRecord(name, ""), self.records[name], tuple(events))
+            for name, events in self._changed.items()
+        )
+
+    def _sort_machines(self) -> None:
+        pool_of, pools = self.settings.pool_of, self.settings.pools
+        for provider, settings in self.settings.providers.items():
+            for machine in self.snapshot.machines.get(provider) or ():
+                pool = pool_of.get(machine.node)
+                if pool and pools[pool].provider == provider:
+                    self.machines[machine.node].append(machine)
+                elif settings.is_cloud:
+                    self.unplaced.append((provider, machine))

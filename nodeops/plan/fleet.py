@@ -1,0 +1,162 @@
+"""The nodes of every pool, sorted by what a pass could do with them."""
+
+from dataclasses import dataclass, field, replace
+
+from nodeops.lifecycle import State
+from nodeops.model import Cause, Life, NodeRecord, SchedulerNode
+from nodeops.plan import parking, pool_health, shutdowns
+from nodeops.plan.cover import Offer, Tier
+from nodeops.plan.draft import Draft
+from nodeops.plan.limits import budget_for, usage
+from nodeops.plan.machines import loss
+
+
+@dataclass(slots=True)
+class Roll:
+    """One pool's nodes by name. The dictionaries are sets that keep their order."""
+
+    busy: int = 0
+    idle: dict[str, None] = field(default_factory=dict)
+    booting: dict[str, None] = field(default_factory=dict)
+    draining: dict[str, None] = field(default_factory=dict)  # that new work may win back
+    off: dict[str, None] = field(default_factory=dict)  # that may boot, the best first
+
+    @property
+    def on(self) -> int:
+        return self.busy + len(self.idle) + len(self.booting)
+
+
+class Fleet:
+    def __init__(self, draft: Draft) -> None:
+        self.draft = draft
+        self._usage = usage(draft)
+        self.budget = budget_for(draft, self._usage)
+        self.rolls = {name: Roll() for name in draft.settings.pools}
+        self.kept: dict[str, str] = {}  # idle or booting node -> why it is needed
+        self._unavailable: dict[str, str] = {}
+        self._booted: list[str] = []
+        self._trials: dict[str, str] = {}
+        last: list[NodeRecord] = []
+        for record, node, _ in draft.managed():
+            roll, state, name = self.rolls[record.pool], record.state, record.name
+            if why_not := self._why_unavailable(record, node):
+                self._unavailable[name] = why_not
+            elif state is State.OFF:
+                if record.failed_at or record.rests:
+                    last.append(record)
+                else:
+                    roll.off[name] = None
+            elif state is State.BUSY:
+                roll.busy += 1
+            else:
+                (
+                    roll.idle
+                    if state is State.IDLE
+                    else roll.booting
+                    if state is State.BOOTING
+                    else roll.draining
+                )[name] = None
+        for record in sorted(last, key=lambda record: (bool(record.resting(draft.now)), record.failed_at)):
+            self.rolls[record.pool].off[record.name] = None
+
+    def offers(self) -> list[Offer]:
+        draft, pool_of = self.draft, self.draft.settings.pool_of
+        offers = []
+        for name, node in draft.nodes.items():
+            pool = pool_of.get(name)
+            if pool is None or self._unavailable.get(name) == _NOT_OURS:
+                usable = node.up and not node.drained
+                offers.append(
+                    Offer(node, None, Tier.ON if usable else Tier.UNAVAILABLE, "" if usable else "down")
+                )
+            elif name in self._unavailable:
+                offers.append(Offer(node, pool, Tier.UNAVAILABLE, self._unavailable[name]))
+            elif life := (record := draft.records[name]).life:
+                offers.append(Offer(node, pool, _TIERS[record.state], booted_for=life.job))
+        for pool, roll in self.rolls.items():
+            offers += [Offer(draft.nodes[name], pool, Tier.OFF) for name in roll.off]
+        return offers
+
+    def limit_on(self, pool: str) -> str | None:
+        """The limit in the settings that forbids a pool one more machine, or None."""
+        allowance = self.budget.pools[pool]
+        room, limit = (
+            allowance.max_nodes - self._usage[pool].counted,
+            f"max_nodes {allowance.max_nodes} of pool {pool}",
+        )
+        room, limit = replace(self.budget, pools={pool: replace(allowance, room=room, limit=limit)}).tightest(
+            pool
+        )
+        return None if room else limit
+
+    def grow(self, pool: str, reason: str) -> str | None:
+        """Add one node to a pool: a draining one if possible, else a boot within the budget."""
+        roll = self.rolls[pool]
+        if roll.draining:
+            name = next(iter(roll.draining))
+            self.win_back(name, reason)
+            return name
+        if roll.off and self.budget.room(pool) and self.boot(name := next(iter(roll.off)), reason):
+            self.budget.take(pool)
+            return name
+        return None
+
+    def boot(self, name: str, reason: str, job: str = "", together: bool = False) -> bool:
+        """Boot an off node. The caller minds the budget."""
+        draft, record = self.draft, self.draft.records[name]
+        # A tripped breaker lets through one node, or one job's nodes.
+        if pool_health.is_tripped(draft, record.pool) and self._trials.setdefault(
+            record.pool, job or name
+        ) != (job or name):
+            return False
+        life = Life(draft.now, job=job, together=together)
+        draft.move(record, State.BOOTING, reason, life=life, old_registration=draft.nodes[name].registration)
+        roll = self.rolls[record.pool]
+        del roll.off[name]
+        roll.booting[name] = None
+        self._booted.append(name)
+        return True
+
+    def win_back(self, name: str, reason: str) -> None:
+        draft, record = self.draft, self.draft.records[name]
+        pool = draft.settings.pools[record.pool]
+        draft.put(shutdowns.cancelled(record, pool, draft.now, f"shutdown cancelled: {reason}"))
+        roll = self.rolls[record.pool]
+        del roll.draining[name]
+        roll.idle[name] = None
+
+    def set_deadlines(self) -> None:
+        """Time this pass's boots by how many are booting at once."""
+        draft, booting = self.draft, sum(len(roll.booting) for roll in self.rolls.values())
+        for name in self._booted:
+            record = draft.records[name]
+            timeout = draft.settings.pools[record.pool].boot_timeout.for_count(booting)
+            draft.put(record.with_life(boot_timeout=timeout).but(deadline=draft.now + timeout))
+
+    def _why_unavailable(self, record: NodeRecord, node: SchedulerNode) -> str | None:
+        state = record.state
+        if state is State.BLACKLISTED:
+            return "blacklisted"
+        if node.claim:
+            return "claimed by an administrator"
+        if state is State.OFF:
+            if parking.runs_unknown_machine(record, node):
+                return _NOT_OURS
+            return "shutting down" if record.name in self.draft.machines else None
+        if state is State.STOPPING or (
+            record.shutdown and (record.shutdown.cause is not Cause.IDLE or record.recycle)
+        ):
+            return "shutting down"
+        if state is not State.BOOTING and (state is State.DOWN or node.fault):
+            return "down"
+        assert record.life is not None
+        return "down" if record.life.silent and loss(self.draft, record) else None
+
+
+_NOT_OURS = "not ours"
+_TIERS = {
+    State.IDLE: Tier.ON,
+    State.BUSY: Tier.ON,
+    State.BOOTING: Tier.BOOTING,
+    State.DRAINING: Tier.DRAINING,
+}

@@ -1,0 +1,86 @@
+"""What is on, what it costs, and what the limits leave."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from nodeops.lifecycle import State
+from nodeops.plan import pool_health
+from nodeops.plan.budget import Allowance, Budget
+from nodeops.plan.draft import Draft
+from nodeops.plan.shutdowns import pause_of
+
+
+@dataclass(slots=True)
+class Usage:
+    """One pool's."""
+
+    states: dict[State, int] = field(default_factory=lambda: dict.fromkeys(State, 0))
+    counted: int = 0  # machines that count toward max_nodes
+    paid: int = 0  # those, and the blacklisted ones
+    made: int = 0  # those that the provider has accepted
+
+
+def usage(draft: Draft) -> dict[str, Usage]:
+    """By pool, including pools that have left the settings while their machines stay on."""
+    pools = {name: Usage() for name in draft.settings.pools}
+    machines, pool_of = draft.machines, draft.settings.pool_of
+    for name, record in draft.records.items():
+        life = record.life
+        if life is None and name not in pool_of:
+            continue
+        use = pools.get(record.pool) or pools.setdefault(record.pool, Usage())
+        use.states[record.state] += 1
+        if count := max(len(machines.get(name, ())), life is not None and record.has_machine):
+            use.paid += count
+            use.made += count if life is None or life.accepted else 0
+            use.counted += count if record.state is not State.BLACKLISTED else 0
+    recorded = draft.records
+    for pool, count in Counter(each.pool for _, each in draft.unplaced if each.node not in recorded).items():
+        pools.setdefault(pool, Usage()).paid += count
+    return pools
+
+
+def price(draft: Draft, pool: str, use: Usage) -> float:
+    known = draft.settings.pools.get(pool)
+    return use.paid * known.price_per_hour if known else 0
+
+
+def budget_for(draft: Draft, used: dict[str, Usage]) -> Budget:
+    limits = draft.settings.limits
+    for name in draft.settings.pools:
+        pool_health.note_machines(draft, name, used[name].made)
+    return Budget(
+        pools={name: _allowance(draft, name, used[name]) for name in draft.settings.pools},
+        max_nodes=limits.max_nodes,
+        max_price=limits.max_price_per_hour,
+        nodes=sum(use.counted for use in used.values()),
+        spend=sum(price(draft, name, use) for name, use in used.items()),
+    )
+
+
+def _allowance(draft: Draft, name: str, use: Usage) -> Allowance:
+    pool, health = draft.settings.pools[name], draft.health[name]
+    room, limit = pool.most - use.counted, f"max_nodes {pool.most} of pool {name}"
+    if closed := _closure(draft, name, use):
+        return Allowance(pool.price_per_hour, pool.most, min(room, 0), closed, yields=False)
+    # Once the probe is due, the ceiling is lifted; the provider's answer sets it again or clears it.
+    if health.quota is not None and draft.now < health.probe_at and health.quota - use.paid < room:
+        room, limit = (
+            max(health.quota - use.paid, min(room, 0)),
+            f"the quota of {health.quota} in pool {name}",
+        )
+    return Allowance(pool.price_per_hour, pool.most, room, limit)
+
+
+def _closure(draft: Draft, name: str, use: Usage) -> str | None:
+    """What, other than a limit, keeps a pool from booting anything."""
+    health = draft.health[name]
+    if pause := pause_of(draft.snapshot.pauses, name):
+        return f"pool {name} ({pause})"
+    if name in draft.blind:
+        return f"pool {name} ({draft.blind[name]})"
+    if draft.now < health.rest_until:
+        return f"pool {name} (resting; {health.rest_reason})"
+    if pool_health.is_tripped(draft, name) and (draft.now < health.retry_at or use.states[State.BOOTING]):
+        return f"pool {name} (its breaker is open after {health.boot_failures} failed boots)"
+    return None

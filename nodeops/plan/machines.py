@@ -1,0 +1,67 @@
+"""What the providers' lists say about the machine of each node."""
+
+from nodeops.model import Life, Machine, NodeRecord, Status
+from nodeops.plan.draft import Draft
+
+
+def follow_machine(draft: Draft, record: NodeRecord) -> NodeRecord:
+    """Note that a node's machine has appeared, changed or gone missing."""
+    life, listed_at = record.life, draft.listed_at.get(record.pool)
+    if life is None or listed_at is None:
+        return record
+    listed = draft.machines.get(record.name, ())
+    machine = next((each for each in listed if _is_its_machine(each, life)), None)
+    if machine and (machine != life.machine or not life.listed or life.missing_since):
+        seen = record.with_life(machine=machine, listed=True, accepted=True, missing_since=0, silent=False)
+        record = draft.put(seen)
+    elif not machine and not life.missing_since and _should_be_listed(draft, record, life, listed_at):
+        record = draft.put(record.with_life(missing_since=listed_at))
+    if len(listed) > (machine is not None) and life.accepted and not record.recycle:
+        # Either might be the one that runs its jobs, so both go once it is idle.
+        record = draft.put(record.but(recycle="it has a second machine"), "found a second machine")
+    return record
+
+
+def loss(draft: Draft, record: NodeRecord) -> str | None:
+    """How the provider says that a node has lost its machine, or None. One list that lacks it proves nothing."""
+    life = record.life
+    if life is None:
+        return None
+    if life.missing_since:
+        return (
+            "its machine has vanished" if draft.listed_at.get(record.pool, 0) > life.missing_since else None
+        )
+    if life.machine and life.machine.status in (Status.STOPPED, Status.DYING):
+        return f"its machine is {life.machine.detail or life.machine.status}"
+    return None
+
+
+def is_gone(draft: Draft, record: NodeRecord) -> bool:
+    """Whether the stop of a node's machine is confirmed."""
+    life, shutdown, listed_at = record.life, record.shutdown, draft.listed_at.get(record.pool)
+    assert life is not None and shutdown is not None
+    if listed_at is None:
+        return bool(shutdown.stop_sent_at) and life.silent
+    if record.name in draft.machines:
+        return False
+    if shutdown.gone_at:
+        return True
+    if listed_at <= record.called_at:
+        return False
+    # A machine that no list has shown yet may still be about to appear.
+    tried = record.called_at > life.sent_at
+    return life.listed or (
+        tried and listed_at > life.sent_at + draft.settings.provider_of(record.pool).list_lag
+    )
+
+
+def _is_its_machine(machine: Machine, life: Life) -> bool:
+    if life.machine:
+        return machine.id == life.machine.id
+    return not (machine.launch and life.launch) or machine.launch == life.launch
+
+
+def _should_be_listed(draft: Draft, record: NodeRecord, life: Life, listed_at: float) -> bool:
+    if life.listed:
+        return listed_at > record.called_at
+    return life.joined and listed_at > life.sent_at + draft.settings.provider_of(record.pool).list_lag

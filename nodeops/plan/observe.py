@@ -1,0 +1,108 @@
+"""Moves each node along as the scheduler's and the provider's facts require."""
+
+from nodeops.durations import duration
+from nodeops.lifecycle import JOINED, State
+from nodeops.model import BlacklistEntry, BlacklistKind, NodeRecord, SchedulerNode
+from nodeops.plan import parking, shutdowns
+from nodeops.plan.adopt import adopt
+from nodeops.plan.boots import follow_boots, has_registered
+from nodeops.plan.draft import Draft
+from nodeops.plan.machines import follow_machine, is_gone, loss
+from nodeops.plan.service import service_state
+from nodeops.settings import Pool
+
+
+def observe(draft: Draft) -> None:
+    booting, overdue = [], []
+    for record, node, pool in draft.managed():
+        sighted = record.pool not in draft.blind
+        if sighted and record.life:
+            record = follow_machine(draft, record)
+        if draft.read_at <= record.written_at:
+            continue
+        if record.state is State.OFF:
+            if sighted:
+                adopt(draft, record, node, pool)
+        elif record.state in JOINED:
+            _follow_service(draft, record, node)
+        elif record.state is State.BOOTING:
+            booting.append(record)
+        elif record.state is State.DRAINING:
+            if back := shutdowns.abandoned(record, node, pool, draft.snapshot.pauses, draft.now):
+                _put_back(draft, back, node)
+        elif sighted and record.shutdown and not _follow_stop(draft, record, node, pool):
+            overdue.append(record.name)
+    follow_boots(draft, booting)
+    _blacklist(draft, overdue)
+
+
+def _follow_service(draft: Draft, record: NodeRecord, node: SchedulerNode) -> None:
+    lost = loss(draft, record)
+    if node.claim and lost and not node.busy and record.state is State.DOWN:
+        draft.switch_off(
+            record.but(old_registration=node.registration), f"{lost}, while claimed: {node.claim}"
+        )
+        return
+    state, reason = service_state(node)
+    if state is not record.state or (state is State.DOWN and reason != record.reason):
+        draft.move(record, state, reason)
+
+
+def _put_back(draft: Draft, record: NodeRecord, node: SchedulerNode) -> None:
+    if record.state is State.BOOTING and not node.claim and not has_registered(record, node):
+        draft.put(record)
+    else:
+        draft.put(record.but(state=service_state(node)[0], deadline=0))
+
+
+def _follow_stop(draft: Draft, record: NodeRecord, node: SchedulerNode, pool: Pool) -> bool:
+    """False if the machine is still there after `stop_timeout`."""
+    assert record.shutdown is not None
+    gone_at = record.shutdown.gone_at
+    if not is_gone(draft, record):
+        if gone_at:
+            draft.put(record.with_shutdown(gone_at=0).ordered(None), "its machine is listed again")
+        return record.state is State.BLACKLISTED or draft.now <= record.deadline
+    if not gone_at:
+        reason = "its machine is gone; parking"
+        draft.put(record.with_shutdown(gone_at=draft.now).ordered(None).but(reason=reason))
+    elif parking.has_settled(draft, record) and parking.needed(record, node, pool) is None:
+        _finish(draft, record.but(old_registration=node.registration))
+    elif draft.now > gone_at + pool.stop_timeout + draft.snapshot.scheduler.settle:
+        draft.alert(
+            "parking", f"{record.name} has no machine but cannot be parked: {record.reason}", record.pool
+        )
+    return True
+
+
+def _finish(draft: Draft, record: NodeRecord) -> None:
+    assert record.shutdown is not None
+    entry = record.blacklist
+    if entry and entry.kind is BlacklistKind.WONT_START:
+        draft.move(record, State.BLACKLISTED, entry.reason, life=None, shutdown=None, recycle="")
+    else:
+        draft.switch_off(record.but(blacklist=None), f"stopped ({record.shutdown.cause})")
+
+
+def _blacklist(draft: Draft, overdue: list[str]) -> None:
+    if not overdue:
+        return
+    cap = draft.settings.limits.max_blacklisted
+    room = cap - sum(
+        record.state is State.BLACKLISTED and record.has_machine for record in draft.records.values()
+    )
+    for name in overdue[: max(room, 0)]:
+        record = draft.records[name]
+        assert record.life is not None and record.shutdown is not None
+        timeout = duration(draft.settings.pools[record.pool].stop_timeout)
+        reason = f"its machine is still there {timeout} after the first try at a stop"
+        reason += f": {record.shutdown.error}" if record.shutdown.error else ""
+        machine = record.life.machine.id if record.life.machine else name
+        entry = record.blacklist or BlacklistEntry(BlacklistKind.WONT_STOP, draft.now, reason, machine)
+        draft.move(record, State.BLACKLISTED, reason, blacklist=entry)
+    if len(overdue) > room:
+        more = len(overdue) - max(room, 0)
+        draft.alert(
+            "blacklist full",
+            f"max_blacklisted is {cap}, so {more} more machines that won't stop are not replaced",
+        )

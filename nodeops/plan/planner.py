@@ -1,0 +1,78 @@
+"""One pass: from what is, to what should be done."""
+
+from msgspec.structs import replace
+
+from nodeops.model import Memory, Plan, Snapshot, Wait
+from nodeops.plan import demand, pool_health, retire, roster
+from nodeops.plan.cover import Cover
+from nodeops.plan.draft import Draft
+from nodeops.plan.fleet import Fleet
+from nodeops.plan.observe import observe
+from nodeops.plan.orders import give_orders
+from nodeops.plan.stuck import Watches
+from nodeops.plan.summary import summarise
+from nodeops.plan.unhealthy import replace_dead
+from nodeops.plan.weights import weights_to_set
+from nodeops.settings import Settings
+
+
+def plan(snapshot: Snapshot, settings: Settings, now: float) -> Plan:
+    """Decide what to do. Pure: the same arguments always give the same plan."""
+    draft = Draft(snapshot, settings, now)
+    forget = roster.enrol(draft)
+    if draft.scheduler_trouble:
+        return _stand_still(draft, draft.scheduler_trouble)
+
+    pool_health.apply_resets(draft)
+    observe(draft)
+    replace_dead(draft)
+    retire.recycle_idle(draft)
+    watches = Watches(draft)
+    answer = _resize(draft, watches)
+    watch = give_orders(draft)
+
+    impossible = tuple(Wait(wait.jobs, f"can never run: {wait.reason}") for wait in answer.impossible)
+    waiting = (*answer.waiting, *impossible, *watches.update(answer), *snapshot.scheduler.queue.blocked)
+    strays, strays_seen = roster.strays(draft)
+    weights, our_weights = weights_to_set(draft)
+    may_cancel = settings.policy.cancel_impossible_jobs and not draft.blind and not snapshot.pauses
+    return Plan(
+        moves=draft.moves(),
+        summary=summarise(draft, waiting),
+        memory=Memory(draft.health, watches.jobs, strays_seen, our_weights, snapshot.resets),
+        waiting=waiting,
+        notes=draft.notes,
+        events=tuple(draft.events),
+        forget=forget,
+        weights=weights,
+        cancel=impossible if may_cancel else (),
+        strays=strays,
+        watch=watch,
+    )
+
+
+def _resize(draft: Draft, watches: Watches) -> Cover:
+    """The order is the order of claims on the budget."""
+    fleet = Fleet(draft)
+    demand.start_requested(fleet)
+    demand.keep_minimums(fleet)
+    answer = demand.serve_queue(fleet, watches.exceptions())
+    if not retire.make_room(fleet, answer):
+        demand.keep_spares(fleet)
+    fleet.set_deadlines()
+    retire.drop_unwanted_boots(fleet)
+    retire.retire_idle(fleet)
+    return answer
+
+
+def _stand_still(draft: Draft, trouble: str) -> Plan:
+    snapshot = draft.snapshot
+    queue = snapshot.scheduler.queue
+    jobs = tuple(job.id for group in queue.groups for job in group.jobs)
+    waiting = ((Wait(jobs, trouble),) if jobs else ()) + queue.blocked
+    # Time in which the scheduler could not be seen does not count against a job.
+    watches = {
+        job: watch if watch.stuck else replace(watch, since=draft.now)
+        for job, watch in snapshot.memory.jobs.items()
+    }
+    return Plan(draft.moves(), summarise(draft, waiting), replace(snapshot.memory, jobs=watches), waiting)

@@ -1,0 +1,57 @@
+"""Keeps the records in step with the settings. A mistake there must not empty the cluster."""
+
+from collections import defaultdict
+
+from nodeops import hostlist
+from nodeops.model import Machine, NodeRecord
+from nodeops.plan.draft import Draft
+from nodeops.plan.shutdowns import pause_of
+
+
+def enrol(draft: Draft) -> tuple[NodeRecord, ...]:
+    """Give every node in a pool a record. Returns the records that have no use any more."""
+    pool_of = draft.settings.pool_of
+    for name, pool in pool_of.items():
+        record = draft.records.get(name)
+        if record is None:
+            draft.put(NodeRecord(name, pool, since=draft.now, reason="not needed so far"))
+        elif record.pool != pool:
+            draft.put(record.but(pool=pool))
+    if not draft.scheduler_trouble and (unknown := [name for name in pool_of if name not in draft.nodes]):
+        draft.alert("settings", f"the scheduler has no node {hostlist.fold(unknown)}; mend the pool's nodes")
+        draft.notes.update(dict.fromkeys(unknown, "the scheduler has no such node"))
+    if len(draft.records) == len(pool_of):
+        return ()
+    outsiders = [record for name, record in draft.records.items() if name not in pool_of]
+    if left_on := [record.name for record in outsiders if record.life]:
+        draft.alert(
+            "settings", f"no pool has {hostlist.fold(left_on)} any more; their machines are left alone"
+        )
+        draft.notes.update(dict.fromkeys(left_on, "in no pool, so it is left alone"))
+    return tuple(record for record in outsiders if not (record.life or record.hold or record.blacklist))
+
+
+def strays(draft: Draft) -> tuple[dict[str, tuple[Machine, ...]], dict[str, float]]:
+    """Machines with our tag that cannot be adopted: those to destroy now, and when each was first seen."""
+    due: dict[str, list[Machine]] = defaultdict(list)
+    first_seen: dict[str, float] = {}
+    left_alone = []
+    for provider, machine in draft.unplaced:
+        # Only a machine that the scheduler could not have given a job is safe to destroy undrained.
+        if machine.pool not in draft.settings.pools or machine.node in draft.nodes:
+            left_alone.append(machine.id)
+            continue
+        first_seen[machine.id] = seen = draft.snapshot.memory.strays.get(machine.id, draft.now)
+        if draft.now - seen > draft.settings.policy.stray_grace and _may_act(draft, machine.pool):
+            due[provider].append(machine)
+            first_seen[machine.id] = draft.now
+    if left_alone:
+        shown = ", ".join(left_alone[:5]) + (", ..." if len(left_alone) > 5 else "")
+        draft.alert(
+            "settings", f"{len(left_alone)} machines have our tag but no pool, and are left alone: {shown}"
+        )
+    return {provider: tuple(machines) for provider, machines in due.items()}, first_seen
+
+
+def _may_act(draft: Draft, pool: str) -> bool:
+    return pool not in draft.blind and not pause_of(draft.snapshot.pauses, pool)

@@ -1,0 +1,37 @@
+"""Sums up a pass for the dashboard."""
+
+from nodeops.lifecycle import State
+from nodeops.model import PoolSummary, Summary, Wait
+from nodeops.plan import limits, pool_health
+from nodeops.plan.draft import Draft
+from nodeops.plan.shutdowns import pause_of
+
+
+def summarise(draft: Draft, waiting: tuple[Wait, ...]) -> Summary:
+    used = limits.usage(draft)
+    pools = {
+        name: PoolSummary(
+            nodes=used[name].states,
+            max_nodes=pool.most,
+            min_nodes=pool.min_nodes,
+            spare_nodes=pool.spare_nodes,
+            price_per_hour=round(limits.price(draft, name, used[name]), 6),
+            paused=pause_of(draft.snapshot.pauses, name) is not None,
+            health=draft.health[name],
+        )
+        for name, pool in draft.settings.pools.items()
+    }
+    counts = {state: sum(use.states[state] for use in used.values()) for state in State}
+    for trouble in dict.fromkeys(draft.blind.values()):
+        draft.alert("blind", trouble)
+    pool_health.report(draft)
+    if counts[State.BLACKLISTED]:
+        draft.alert("blacklist", f"nodes on the blacklist: {counts[State.BLACKLISTED]}")
+    return Summary(
+        at=draft.now,
+        nodes=counts,
+        pools=pools,
+        price_per_hour=round(sum(pool.price_per_hour for pool in pools.values()), 6),
+        waiting_jobs=sum(len(wait.jobs) for wait in waiting),
+        alerts=tuple(draft.alerts),
+    )

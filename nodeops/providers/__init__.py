@@ -1,0 +1,19 @@
+"""The adapters for clouds and power switches. Each is imported only when the settings use it."""
+
+from collections.abc import Callable
+
+from nodeops.providers.protocol import Provider, ProviderError, Report, Window
+from nodeops.settings import Settings
+from nodeops.settings.providers.command import CommandSettings
+
+__all__ = ["Provider", "ProviderError", "Report", "open_provider"]
+
+
+def open_provider(settings: Settings, name: str, window: Callable[[str, int], Window]) -> Provider:
+    """Make an adapter, without calling it. `window` gives the shared window of a name and size."""
+    match settings.providers[name]:
+        case CommandSettings() as found:
+            from nodeops.providers.command import CommandProvider
+
+            return CommandProvider(found, window(f"commands:{name}", found.max_parallel))
+    raise AssertionError(f"provider {name} has no adapter")

@@ -1,0 +1,72 @@
+"""What nodeops needs from whatever makes machines or switches them on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from nodeops.errors import NodeopsError
+from nodeops.expiry import Expiry
+from nodeops.model import Failure, FailureKind, Launch, Machine
+
+
+class ProviderError(NodeopsError):
+    """A whole call failed. Its text is stored and shown, so it must hold no secret."""
+
+    def __init__(self, kind: FailureKind, message: str, retry_after: float = 0) -> None:
+        super().__init__(kind, message, retry_after)
+        self.failure = Failure(kind, message, retry_after)
+
+    def __str__(self) -> str:
+        return str(self.failure)
+
+
+@dataclass
+class Report:
+    """How far a start got, by node name, or a stop, by machine id.
+
+    Whatever is in none of `done`, `failed` and `unsent` is under way: the call is made again shortly,
+    with this `progress`. No call waits for a cloud's operation to end.
+    """
+
+    done: dict[str, Machine | None] = field(
+        default_factory=dict
+    )  # accepted; a start gives the machine if it can
+    failed: dict[str, Failure] = field(default_factory=dict)
+    unsent: set[str] = field(default_factory=set)  # not begun, for want of time or of room
+    progress: str = ""
+
+
+class Window(Protocol):
+    """Admits a few holders at once, across all workers."""
+
+    def enter(self, seconds: float) -> str | None:
+        """A place that expires after `seconds`, or None if the window is full."""
+
+    def leave(self, place: str) -> None: ...
+
+
+class Provider(Protocol):
+    """Any call may be repeated, from another process, after a crash at any point.
+
+    THROTTLED means that the request had no effect, and OUTCOME_UNKNOWN that it may have had one; both are
+    tried again. Any other failure of a start is final. No request is begun once `expiry` has passed.
+    """
+
+    def machines(self) -> list[Machine] | None:
+        """Every machine of this cluster, or None if the provider has no way to list.
+
+        A partial or unreadable list raises ProviderError.
+        """
+
+    def start(self, launch: Launch, nodes: Sequence[str], expiry: Expiry) -> Report:
+        """Start `nodes`, which are those of the launch that have no outcome yet.
+
+        The same launch with the same `progress` must never make a second machine. So to try something
+        else, such as another zone, return that as progress, and send it on the next call.
+        """
+
+    def stop(self, machines: Sequence[Machine], progress: str, expiry: Expiry) -> Report:
+        """Destroy machines, or switch them off. One that is not there is `done`.
+
+        `progress` may be lost between calls. Only a later list confirms a stop.
+        """

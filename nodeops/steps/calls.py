@@ -1,0 +1,57 @@
+"""What every call to a provider has in common: its share of the worker, throttling, and errors."""
+
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+
+from nodeops.model import Failure, FailureKind, provider_poll
+from nodeops.providers import ProviderError, Report
+from nodeops.settings import CALLS_PER_PROVIDER
+from nodeops.steps.batch import Batch
+
+BUSY_SECONDS = 0.5
+
+
+class TryAgain(Exception):
+    """Not yet. The task is retried, with back-off."""
+
+
+def _provider(batch: Batch) -> str:
+    return batch.settings.pools[batch.order.pool].provider
+
+
+@contextmanager
+def provider_turn(batch: Batch) -> Iterator[bool]:
+    """Whether the batch may call its provider now. If not, its work has been given back."""
+    if not batch.records or batch.is_blind():
+        yield False
+    elif (until := batch.store.throttles.until(_provider(batch))) > batch.now:
+        batch.postpone(batch.records, until)
+        yield False
+    else:
+        with batch.store.window(f"share:{_provider(batch)}", CALLS_PER_PROVIDER).turn() as admitted:
+            if not admitted:
+                batch.postpone(batch.records, batch.now + BUSY_SECONDS)
+            with batch.leased():
+                yield admitted
+
+
+def report_of(call: Callable[[], Report], subjects: Collection[str], progress: str) -> Report:
+    """The call's report; an error counts against every subject."""
+    try:
+        return call()
+    except ProviderError as error:
+        return Report(failed=dict.fromkeys(subjects, error.failure), progress=progress)
+
+
+def is_throttled(failure: Failure | None) -> bool:
+    return failure is not None and failure.kind is FailureKind.THROTTLED
+
+
+def next_call_at(batch: Batch, report: Report, now: float) -> float:
+    """When what was throttled or not begun may be tried again. Throttling pauses every worker."""
+    if report.done:
+        batch.store.bell.ring(provider_poll(_provider(batch)))
+    if waits := [failure.retry_after for failure in report.failed.values() if is_throttled(failure)]:
+        return batch.store.throttles.back_off(_provider(batch), now, max(waits))
+    batch.store.throttles.relax(_provider(batch))
+    return now if report.done else now + BUSY_SECONDS

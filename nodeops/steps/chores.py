@@ -1,0 +1,123 @@
+"""Single changes in the scheduler, each made only after a fresh read shows that the node is ours to change."""
+
+from collections.abc import Callable, Sequence
+
+from nodeops.model import SCHEDULER, Event, NodeRecord, SchedulerNode, Wait, Work
+from nodeops.plan import parking
+from nodeops.steps.batch import Batch, Order
+from nodeops.steps.context import Context
+from nodeops.store import PASS
+
+_PROBE_AGAIN_SECONDS = 2
+_ANSWERS = "its daemon answers, although the provider lists no machine for it"
+
+
+def do_chore(context: Context, order: Order) -> None:
+    batch = Batch(context, order)
+    if batch.records:
+        with batch.leased():
+            _CHORES[order.work](batch)
+
+
+def set_weights(context: Context, weight: int, names: Sequence[str]) -> None:
+    context.scheduler.set_weight(names, weight)
+
+
+def cancel_jobs(context: Context, wait: Wait) -> None:
+    """Cancel jobs that can never run, unless a later pass has changed its mind."""
+    store = context.store
+    with store.lock("cancel jobs") as turn:
+        hopeless = {job for each in store.passes.waiting() if each.reason == wait.reason for job in each.jobs}
+        for job in hopeless.intersection(wait.jobs) if turn else ():
+            context.scheduler.cancel_job(job, wait.reason)
+            store.events.add([Event(store.now(), f"cancelled job {job}: it {wait.reason}")])
+        store.bell.ring(SCHEDULER)
+
+
+def _admit(batch: Batch) -> None:
+    nodes = batch.inspect()
+    ours = [name for name in batch.records if nodes[name].ours and not nodes[name].claim]
+    _write(batch, [nodes[name] for name in ours], batch.context.scheduler.admit)
+
+
+def _park(batch: Batch) -> None:
+    scheduler = batch.context.scheduler
+    if batch.is_blind():
+        return
+    nodes = batch.inspect()
+    is_cloud = batch.settings.provider_of(batch.order.pool).is_cloud
+    # Marking a live node down kills its jobs. A destroyed cloud machine's address may be another's by now.
+    in_doubt = [
+        nodes[name]
+        for name, record in batch.records.items()
+        if nodes[name].up and not (is_cloud and record.shutdown)
+    ]
+    batch.postpone(
+        scheduler.answering(in_doubt),
+        batch.now + batch.settings.lease,
+        lambda record: record.but(reason=_ANSWERS),
+    )
+    by_reason: dict[str, list[SchedulerNode]] = {}
+    for name, record in batch.records.items():
+        if not nodes[name].claim and not (
+            nodes[name].busy and parking.runs_unknown_machine(record, nodes[name])
+        ):
+            by_reason.setdefault(parking.reason(record), []).append(nodes[name])
+    write = scheduler.park if batch.order.work is Work.PARK else scheduler.withhold
+
+    def park(held: Sequence[SchedulerNode]) -> None:
+        names = {node.name for node in held}
+        for reason, group in by_reason.items():
+            write([node for node in group if node.name in names], reason)
+
+    _write(batch, [node for group in by_reason.values() for node in group], park)
+
+
+def _write(
+    batch: Batch, nodes: Sequence[SchedulerNode], write: Callable[[Sequence[SchedulerNode]], None]
+) -> None:
+    """Make a change that would do harm if it landed late. If it fails, its nodes rest until it no longer can."""
+    span = batch.settings.lease + batch.settings.scheduler.timeout
+    resting = batch.begin_rest([node.name for node in nodes], span)
+    try:
+        batch.check_read_is_fresh()
+    except Exception:
+        resting.end()
+        raise
+    write([node for node in nodes if node.name in resting.records])
+    now = batch.store.now()
+    resting.end(lambda record: record.but(written_at=now))
+    _done(batch, now)
+
+
+def _set_addresses(batch: Batch) -> None:
+    machines = {name: record.life.machine for name, record in batch.records.items() if record.life}
+    batch.context.scheduler.set_addresses(
+        {name: each.address for name, each in machines.items() if each and each.address}
+    )
+    _done(batch, batch.store.now())
+
+
+def _done(batch: Batch, now: float) -> None:
+    batch.finish(batch.records, lambda record: record.but(written_at=now))
+    batch.store.bell.ring(SCHEDULER)
+
+
+def _probe(batch: Batch) -> None:
+    def silent(record: NodeRecord) -> NodeRecord:
+        return record.with_life(silent=True)
+
+    nodes = batch.inspect()
+    answering = batch.context.scheduler.answering([nodes[name] for name in batch.records])
+    batch.postpone(answering, batch.store.now() + _PROBE_AGAIN_SECONDS)
+    batch.finish(batch.records, silent)
+    batch.store.bell.ring(PASS)
+
+
+_CHORES: dict[Work, Callable[[Batch], None]] = {
+    Work.ADMIT: _admit,
+    Work.PARK: _park,
+    Work.WITHHOLD: _park,
+    Work.SET_ADDRESS: _set_addresses,
+    Work.PROBE: _probe,
+}

@@ -1,0 +1,162 @@
+"""The last link of the chain, and the only code that stops a node's machine."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from nodeops.expiry import Expiry
+from nodeops.lifecycle import State
+from nodeops.model import Event, FailureKind, Machine, NodeRecord, SchedulerNode
+from nodeops.plan import shutdowns
+from nodeops.providers import Report
+from nodeops.settings.providers.base import CALL_BUDGET
+from nodeops.steps.batch import Batch, Order, Resting
+from nodeops.steps.calls import TryAgain, is_throttled, next_call_at, provider_turn, report_of
+from nodeops.steps.context import Context
+from nodeops.steps.shutdown import drop_those_that_must_stay, is_being_started, may_evict
+
+
+@dataclass(frozen=True)
+class Leftovers:
+    not_empty: Order  # to wait for again
+    under_way: Order  # to ask the provider about again
+
+
+def destroy(context: Context, order: Order) -> Leftovers:
+    batch = Batch(context, order)
+    with provider_turn(batch) as admitted:
+        if not admitted:
+            return Leftovers(order.only(()), order.only(()))
+        nodes = batch.inspect()
+        drop_those_that_must_stay(batch, nodes)
+        # Down alone does not keep jobs off. Such a node goes through the whole chain again.
+        undrained = [name for name in batch.records if not nodes[name].drained]
+        batch.postpone(undrained, batch.now + 1)
+        going = _may_go(batch, nodes)
+        not_empty = order.only([name for name in batch.records if name not in going])
+        return Leftovers(not_empty, _stop(batch, going))
+
+
+def destroy_strays(context: Context, provider: str, machines: Sequence[Machine]) -> None:
+    """Destroy machines that have our tag but are no node of the scheduler's. A later pass tries again."""
+    store = context.store
+    if provider not in context.settings.providers or store.throttles.until(provider) > store.now():
+        return
+    ids = [machine.id for machine in machines]
+    report = report_of(lambda: context.provider(provider).stop(machines, "", Expiry(CALL_BUDGET)), ids, "")
+    now = store.now()
+    outcomes = [(machine, report.failed.get(machine.id, "asked for")) for machine in machines]
+    store.events.add(
+        [Event(now, f"destroying stray machine {each.id}: {how}", pool=each.pool) for each, how in outcomes]
+    )
+
+
+def _may_go(batch: Batch, nodes: dict[str, SchedulerNode]) -> dict[str, SchedulerNode]:
+    going, presumed_dead = {}, []
+    for name, record in batch.records.items():
+        node = nodes[name]
+        assert record.shutdown is not None
+        if is_being_started(record, batch.now) or (node.busy and not may_evict(record, node)):
+            continue
+        going[name] = node
+        if node.busy and not record.shutdown.force:
+            presumed_dead.append(node)
+    alive = batch.context.scheduler.answering(presumed_dead)
+    return {name: node for name, node in going.items() if name not in alive}
+
+
+def _stop(batch: Batch, going: dict[str, SchedulerNode]) -> Order:
+    order, pool = batch.order, batch.settings.pools[batch.order.pool]
+    settings = batch.settings.providers[pool.provider]
+    # Read before the point of no return, so that a late stop cannot name the node's next machine.
+    listed = batch.store.views.machines([pool.provider])[pool.provider] or ()
+    expiry = Expiry(CALL_BUDGET)
+
+    def past_return(record: NodeRecord) -> NodeRecord:
+        if record.state is not State.DRAINING:
+            return record
+        same_order = {"generation": record.generation, "work": record.work, "lease_until": record.lease_until}
+        return record.moved(
+            State.STOPPING, batch.now, record.reason, deadline=batch.now + pool.stop_timeout, **same_order
+        )
+
+    batch.check_read_is_fresh()
+    resting = batch.begin_rest(going, 0 if settings.is_cloud else settings.call_span, past_return)
+    if not resting.records:
+        return order.only(())
+    _hand_back_jobs(batch, resting, going)
+    machines = _machines(resting.records, listed, settings.is_cloud)
+    targets = [machine for each in machines.values() for machine in each]
+    report = Report()
+    if targets:
+        provider = batch.context.provider(pool.provider)
+        ids = [machine.id for machine in targets]
+        report = report_of(lambda: provider.stop(targets, order.progress, expiry), ids, order.progress)
+    return _record(batch, resting, machines, report)
+
+
+def _hand_back_jobs(batch: Batch, resting: Resting, nodes: dict[str, SchedulerNode]) -> None:
+    busy: dict[str, list[SchedulerNode]] = defaultdict(list)
+    for name, record in resting.records.items():
+        if nodes[name].busy and record.shutdown:
+            busy[shutdowns.drain_reason(record.shutdown)].append(nodes[name])
+    try:
+        for reason, group in busy.items():
+            batch.check_read_is_fresh()
+            batch.context.scheduler.evict(group, reason)
+    except Exception:
+        resting.end()
+        raise
+
+
+def _machines(
+    records: dict[str, NodeRecord], listed: Sequence[Machine], is_cloud: bool
+) -> dict[str, list[Machine]]:
+    """Every machine under each node's name."""
+    if not is_cloud:
+        return {name: [Machine(name, name)] for name in records}
+    found = {
+        name: [record.life.machine] if record.life and record.life.machine else []
+        for name, record in records.items()
+    }
+    for machine in listed:
+        if machine.node in found and all(machine.id != known.id for known in found[machine.node]):
+            found[machine.node].append(machine)
+    return found
+
+
+def _record(batch: Batch, resting: Resting, machines: dict[str, list[Machine]], report: Report) -> Order:
+    now, timeout = batch.store.now(), batch.settings.pools[batch.order.pool].stop_timeout
+    later, under_way, errors = set(), set(), {}
+    for name, each in machines.items():
+        for machine in each:
+            failure = report.failed.get(machine.id)
+            if machine.id in report.unsent or is_throttled(failure):
+                later.add(name)
+            elif failure and failure.kind is not FailureKind.NOT_FOUND:
+                errors[name] = failure
+            elif not failure and machine.id not in report.done:
+                under_way.add(name)
+
+    def with_outcome(record: NodeRecord) -> NodeRecord:
+        shutdown, sent_for = record.shutdown, resting.records[record.name].life
+        if not (shutdown and record.life and sent_for and record.life.started_at == sent_for.started_at):
+            return record
+        if record.name in later:
+            # The clock starts with the first try, not with the wait for a turn.
+            return record if shutdown.stop_sent_at or shutdown.error else record.but(deadline=now + timeout)
+        if record.name in errors:
+            return record.with_shutdown(error=errors[record.name].message).but(called_at=now)
+        return (
+            record.with_shutdown(stop_sent_at=shutdown.stop_sent_at or now)
+            .with_life(silent=False)
+            .but(called_at=now)
+        )
+
+    resting.end(with_outcome)
+    batch.postpone(later, next_call_at(batch, report, now))
+    unknown = {name for name, failure in errors.items() if failure.kind is FailureKind.OUTCOME_UNKNOWN}
+    batch.finish([name for name in machines if name in batch.records and name not in under_way | unknown])
+    if unknown:
+        raise TryAgain(errors[unknown.pop()].message)
+    return batch.order.only(under_way & batch.records.keys(), report.progress)

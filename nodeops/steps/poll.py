@@ -1,0 +1,66 @@
+"""Reads the scheduler and the providers into the store."""
+
+import logging
+from collections.abc import Callable
+
+from nodeops.errors import NodeopsError, StoreError
+from nodeops.model import SCHEDULER, FailureKind, Machine, Poll, SchedulerView, provider_poll
+from nodeops.providers import ProviderError
+from nodeops.steps.context import Context
+
+_log = logging.getLogger(__name__)
+
+
+def poll_scheduler(context: Context) -> bool:
+    """True if there is news for a pass."""
+    return _poll(context, SCHEDULER, lambda: context.scheduler.read())
+
+
+def poll_provider(context: Context, name: str) -> bool:
+    return name in context.settings.providers and _poll(
+        context, provider_poll(name), lambda: list_machines(context, name)
+    )
+
+
+def list_machines(context: Context, name: str) -> tuple[Machine, ...] | None:
+    machines = context.provider(name).machines()
+    return None if machines is None else tuple(sorted(machines, key=lambda machine: machine.id))
+
+
+def _poll(
+    context: Context, name: str, read: Callable[[], SchedulerView | tuple[Machine, ...] | None]
+) -> bool:
+    store = context.store
+    if store.throttles.until(name) > store.now():
+        return False
+    with store.lock(name) as turn:
+        if not turn:
+            return False
+        began = store.now()
+        last = store.views.polls().get(name, Poll())
+        try:
+            view = read()
+        except StoreError:
+            raise
+        except Exception as error:
+            _record_failure(context, name, last, began, error)
+        else:
+            store.views.put(name, Poll(began, began, store.now() - began), view)
+            if last.error:
+                _log.info("%s can be read again", name)
+    return True
+
+
+def _record_failure(context: Context, name: str, last: Poll, began: float, error: Exception) -> None:
+    store, now = context.store, context.store.now()
+    if isinstance(error, ProviderError) and error.failure.kind is FailureKind.THROTTLED:
+        store.bell.ring(name, at=store.throttles.back_off(name, now, error.failure.retry_after))
+    if isinstance(error, NodeopsError):
+        text = error.failure.message if isinstance(error, ProviderError) else str(error)
+    else:
+        text = f"unexpected {type(error).__name__}; see the worker's log"
+    if text != last.error:
+        _log.warning(
+            "cannot read %s: %r", name, text, exc_info=None if isinstance(error, NodeopsError) else error
+        )
+    store.views.put_failure(name, Poll(last.read_at, began, now - began, text, last.failures + 1))

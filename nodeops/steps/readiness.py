@@ -1,0 +1,46 @@
+"""Runs a pool's readiness check on nodes that have come up and are still kept from jobs."""
+
+from nodeops import processes
+from nodeops.expiry import Expiry
+from nodeops.model import Failure, FailureKind, NodeRecord
+from nodeops.providers.power import switch_each
+from nodeops.settings.providers.base import CALL_BUDGET
+from nodeops.steps.batch import Batch, Order
+from nodeops.steps.calls import provider_turn
+from nodeops.steps.context import Context
+from nodeops.store import PASS
+
+_CHECKS_AT_ONCE = 50
+_CHECK_AGAIN_SECONDS = 2
+
+
+def check_ready(context: Context, order: Order) -> None:
+    batch = Batch(context, order)
+    with provider_turn(batch) as admitted:
+        if admitted:
+            _check(batch)
+
+
+def _check(batch: Batch) -> None:
+    pool = batch.settings.pools[batch.order.pool]
+    nodes = batch.store.views.scheduler().nodes
+
+    def check(name: str) -> Failure | None:
+        if pool.ready is None:
+            return None
+        address = nodes[name].address if name in nodes else ""
+        outcome = processes.run_for_node(pool.ready, name, pool.ready_timeout, {"address": address or name})
+        return None if outcome.ok else Failure(FailureKind.REJECTED, outcome.complaint)
+
+    def unready(record: NodeRecord) -> NodeRecord:
+        assert record.life is not None
+        since = record.life.unready_since or batch.now
+        return record.with_life(unready=report.failed[record.name].message, unready_since=since)
+
+    window = batch.store.window("readiness checks", _CHECKS_AT_ONCE)
+    report = switch_each(list(batch.records), check, window, pool.ready_timeout, Expiry(CALL_BUDGET))
+    again = batch.store.now() + _CHECK_AGAIN_SECONDS
+    batch.finish(report.done, lambda record: record.with_life(ready=True, unready=""))
+    batch.postpone(report.failed, again, unready)
+    batch.postpone(report.unsent, again)
+    batch.store.bell.ring(PASS)

@@ -1,0 +1,79 @@
+"""One pass: plan from the store, commit the moves, and return the work that they order."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from nodeops.model import SCHEDULER, NodeRecord, Plan, Poll, Snapshot, Work
+from nodeops.plan import plan
+from nodeops.settings import Settings
+from nodeops.steps import recovery
+from nodeops.steps.batch import Order
+from nodeops.steps.context import Context
+from nodeops.store import PASS
+
+_CHORE_BATCH = 1000
+_HURRIED_SECONDS = 1
+
+
+@dataclass(frozen=True)
+class Outcome:
+    plan: Plan
+    orders: list[Order]
+
+
+def reconcile(context: Context) -> Outcome | None:
+    """None if another pass is running; this one is then asked for again."""
+    store, settings = context.store, context.settings
+    with store.lock(PASS) as fence:
+        if not fence:
+            store.bell.ring(PASS)
+            return None
+        recovery.recover(context)
+        snapshot = store.snapshot(settings)
+        decided = plan(snapshot, settings, store.now())
+        stored = store.records.commit(decided.moves, fence)
+        if not store.passes.put(decided, fence):
+            return None
+        store.records.forget(decided.forget, fence)
+        store.events.add(decided.events)
+        recovery.mirror(context, snapshot.records.values(), snapshot.pauses)
+        if len(stored) < len(decided.moves):
+            store.bell.ring(PASS)
+        _hurry(context, snapshot, decided.watch)
+    ordered = {move.new.name for move in decided.moves if move.new.generation != move.old.generation}
+    return Outcome(decided, orders_for([record for record in stored if record.name in ordered], settings))
+
+
+def orders_for(records: Iterable[NodeRecord], settings: Settings) -> list[Order]:
+    """The work on these records, in as few batches as can be."""
+    groups: dict[tuple[Work, str, str], list[NodeRecord]] = defaultdict(list)
+    for record in records:
+        if record.work:
+            groups[record.work, record.pool, _launch_group(record, settings)].append(record)
+    orders = []
+    for (work, pool, _), group in groups.items():
+        size = settings.provider_of(pool).batch_size if work in (Work.START, Work.SHUT_DOWN) else _CHORE_BATCH
+        for start in range(0, len(group), size):
+            orders.append(
+                Order(work, pool, {record.name: record.generation for record in group[start : start + size]})
+            )
+    return orders
+
+
+def _launch_group(record: NodeRecord, settings: Settings) -> str:
+    life = record.life
+    if record.work is not Work.START or life is None:
+        return ""
+    together = life.together and settings.provider_of(record.pool).keeps_jobs_together(
+        settings.pools[record.pool].launch
+    )
+    return life.launch or (life.job if together else "")
+
+
+def _hurry(context: Context, snapshot: Snapshot, polls: Iterable[str]) -> None:
+    for name in polls:
+        last = snapshot.polls.get(name, Poll())
+        # A slow list is hurried less, so that it does not use up the provider's rate limit.
+        pause = 0 if name == SCHEDULER and not last.error else max(_HURRIED_SECONDS, 4 * last.took)
+        context.store.bell.ring(name, at=last.tried_at + last.took + pause)

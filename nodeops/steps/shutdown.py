@@ -1,0 +1,84 @@
+"""The first two links of the chain: drain, and wait until drained. `destroy` is the third."""
+
+from collections.abc import Mapping
+
+from nodeops.lifecycle import State
+from nodeops.model import SCHEDULER, Cause, NodeRecord, SchedulerNode, Work
+from nodeops.plan import shutdowns
+from nodeops.steps.batch import Batch, Order
+from nodeops.steps.context import Context
+from nodeops.store import PASS
+
+
+def drain(context: Context, order: Order) -> Order:
+    """Keep new jobs off the nodes that may still go, and return those."""
+    batch = Batch(context, order)
+    if not batch.records or batch.is_blind():
+        return order.only(())
+    with batch.leased():
+        nodes = batch.inspect()
+        drop_those_that_must_stay(batch, nodes)
+        by_reason: dict[str, list[SchedulerNode]] = {}
+        for name, record in batch.records.items():
+            assert record.shutdown is not None
+            by_reason.setdefault(shutdowns.drain_reason(record.shutdown), []).append(nodes[name])
+        for reason, group in by_reason.items():
+            batch.check_read_is_fresh()
+            context.scheduler.drain(group, reason)
+    now = batch.store.now()
+    batch.change(batch.records, lambda record: record.with_shutdown(drained=True).but(written_at=now))
+    batch.store.bell.ring(SCHEDULER)
+    return order.only(batch.records)
+
+
+def await_drained(context: Context, order: Order) -> tuple[Order, Order]:
+    """Split an order into the nodes that look empty and those that must wait.
+
+    It looks at the last poll, so that waiting costs the scheduler nothing. `destroy` reads afresh.
+    """
+    batch = Batch(context, order)
+    nodes = batch.store.views.scheduler().nodes if batch.records else {}
+    waiting = {
+        name
+        for name, record in batch.records.items()
+        if is_being_started(record, batch.now)
+        or (name in nodes and nodes[name].busy and not may_evict(record, nodes[name]))
+    }
+    return order.only([name for name in batch.records if name not in waiting]), order.only(waiting)
+
+
+def drop_those_that_must_stay(batch: Batch, nodes: Mapping[str, SchedulerNode]) -> None:
+    """Every link asks again whether each node may still go."""
+    pool, pauses = batch.settings.pools[batch.order.pool], batch.store.passes.pauses()
+
+    def put_back(record: NodeRecord) -> NodeRecord | None:
+        if record.state is not State.DRAINING:
+            return None
+        return shutdowns.abandoned(record, nodes[record.name], pool, pauses, batch.now)
+
+    staying = [name for name, record in batch.records.items() if put_back(record)]
+    # The last poll may be older than what has just been seen.
+    if batch.change(
+        staying, lambda record: (put_back(record) or record.ordered(None)).but(written_at=batch.now)
+    ):
+        batch.store.bell.ring(PASS)
+    claimed = [
+        name
+        for name, record in batch.records.items()
+        if nodes[name].claim and record.shutdown and record.shutdown.cause is not Cause.OPERATOR
+    ]
+    error = "an administrator has claimed it, so the stop is not tried again"
+    batch.postpone(
+        claimed, batch.now + batch.settings.lease, lambda record: record.with_shutdown(error=error)
+    )
+
+
+def is_being_started(record: NodeRecord, now: float) -> bool:
+    return any(rest.work is Work.START for rest in record.resting(now))
+
+
+def may_evict(record: NodeRecord, node: SchedulerNode) -> bool:
+    """Whether its jobs are handed back rather than waited for: on an operator's word, or if they are dead anyway."""
+    shutdown, life = record.shutdown, record.life
+    assert shutdown is not None and life is not None
+    return shutdown.force or (shutdown.cause is Cause.DEAD and (life.silent or not node.up))

@@ -1,0 +1,89 @@
+"""The app, and what its tasks share."""
+
+import logging
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+from celery import Celery, Task, signals
+
+import celeryconfig
+from nodeops.errors import SchedulerError, StoreError
+from nodeops.model import SCHEDULER, provider_poll
+from nodeops.steps.calls import TryAgain
+from nodeops.steps.context import Context
+from nodeops.store import Store
+
+# These would override the settings, and send our work to a Redis that does not hold our state.
+for _name in (
+    "CELERY_BROKER_URL",
+    "CELERY_BROKER_READ_URL",
+    "CELERY_BROKER_WRITE_URL",
+    "CELERY_RESULT_BACKEND",
+):
+    os.environ.pop(_name, None)
+
+app = Celery("nodeops")
+# The module and not its name, lest a stray celeryconfig.py be found first.
+app.config_from_object(celeryconfig)
+
+_log = logging.getLogger("nodeops.tasks")
+
+
+@cache
+def context() -> Context:
+    """Made on first use, and so after the worker has forked."""
+    return Context(celeryconfig.settings)
+
+
+def task(**options: Any) -> Callable[[Callable[..., Any]], Task]:
+    """A task that is tried once. What it leaves undone, the next poll or pass does."""
+
+    def define(function: Callable[..., Any]) -> Task:
+        known = {"name": f"nodeops.{function.__name__}", "throws": (SchedulerError, StoreError, TryAgain)}
+        return app.task(**(known | options))(function)
+
+    return define
+
+
+def retrying_task(**options: Any) -> Callable[[Callable[..., Any]], Task]:
+    """A task that holds leases. It renews them on each try, so the pauses must be well within one."""
+    retries = {
+        "autoretry_for": (SchedulerError, StoreError, TryAgain),
+        "retry_backoff": 1,
+        "retry_backoff_max": max(
+            1, int(min(celeryconfig.settings.lease / 3, celeryconfig.settings.poll_interval))
+        ),
+        "retry_jitter": True,
+        "max_retries": 10,
+    }
+    return task(**(retries | options))
+
+
+def _quieten(**_: object) -> None:
+    """Several ticks a second would bury the events."""
+    for name in ("celery.app.trace", "celery.worker.strategy", "celery.worker.request", "celery.beat"):
+        logging.getLogger(name).setLevel(logging.WARNING)
+
+
+def _log_trouble(
+    sender: Task, exception: BaseException | None = None, reason: Any = None, **_: object
+) -> None:
+    error = exception or getattr(reason, "exc", None)
+    if isinstance(error, SchedulerError | StoreError):
+        _log.warning("%s: %r", sender.name, str(error))
+
+
+def _poll_at_once(**_: object) -> None:
+    """Beat waits a whole interval before its first poll."""
+    settings = celeryconfig.settings
+    with suppress(StoreError):
+        Store(settings).bell.ring(SCHEDULER, *map(provider_poll, settings.providers))
+
+
+signals.worker_ready.connect(_poll_at_once)
+signals.after_setup_logger.connect(_quieten)
+signals.task_failure.connect(_log_trouble)
+signals.task_retry.connect(_log_trouble)

@@ -1,0 +1,51 @@
+"""Polls, passes, and the tick that answers the bell."""
+
+from msgspec import to_builtins
+
+from nodeops.model import SCHEDULER, provider_poll
+from nodeops.steps import poll
+from nodeops.steps import reconcile as passes
+from nodeops.store import PASS
+from tasks import machines
+from tasks.celery import context, task
+
+_STALE_SECONDS = 30
+
+
+@task()
+def tick() -> None:
+    rung = context().store.bell.answer()
+    if PASS in rung:
+        reconcile.apply_async(expires=_STALE_SECONDS)
+    if SCHEDULER in rung:
+        poll_scheduler.apply_async(expires=_STALE_SECONDS)
+    for name in context().settings.providers:
+        if provider_poll(name) in rung:
+            poll_provider.apply_async((name,), expires=_STALE_SECONDS)
+
+
+@task()
+def poll_scheduler() -> None:
+    if poll.poll_scheduler(context()):
+        reconcile.apply_async(expires=_STALE_SECONDS)
+
+
+@task()
+def poll_provider(name: str) -> None:
+    if poll.poll_provider(context(), name):
+        reconcile.apply_async(expires=_STALE_SECONDS)
+
+
+@task()
+def reconcile() -> None:
+    outcome = passes.reconcile(context())
+    if outcome is None:
+        return
+    for order in outcome.orders:
+        machines.send(order)
+    for weight, names in outcome.plan.weights.items():
+        machines.set_weights.apply_async((weight, names), expires=_STALE_SECONDS)
+    for wait in outcome.plan.cancel:
+        machines.cancel_jobs.apply_async((to_builtins(wait),), expires=_STALE_SECONDS)
+    for provider, strays in outcome.plan.strays.items():
+        machines.destroy_strays.delay(provider, to_builtins(strays))

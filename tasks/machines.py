@@ -1,0 +1,84 @@
+"""The work that a pass orders, the shutdown chain above all. Each message carries a batch of nodes."""
+
+from typing import Any
+
+from celery import chain
+from msgspec import convert, to_builtins
+
+from nodeops.model import Machine, Wait, Work
+from nodeops.steps import boot, chores, readiness, shutdown
+from nodeops.steps import destroy as destruction
+from nodeops.steps.batch import Order
+from nodeops.steps.calls import TryAgain
+from tasks.celery import context, retrying_task, task
+
+Message = dict[str, Any]
+
+_AGAIN_SECONDS = 1
+
+
+def send(order: Order) -> None:
+    message = to_builtins(order)
+    if order.work is Work.SHUT_DOWN:
+        chain(drain.s(message), await_drained.s(), destroy.s()).delay()
+    else:
+        {Work.START: start, Work.CHECK_READY: check_ready}.get(order.work, chore).delay(message)
+
+
+@retrying_task()
+def start(message: Message) -> None:
+    if under_way := boot.start(context(), convert(message, Order)):
+        start.apply_async((to_builtins(under_way),), countdown=_AGAIN_SECONDS)
+
+
+@retrying_task()
+def drain(message: Message) -> Any:
+    return to_builtins(shutdown.drain(context(), convert(message, Order)))
+
+
+@retrying_task(max_retries=None)
+def await_drained(message: Message) -> Any:
+    """Hand on the nodes that are empty. The rest get a chain of their own, so a long job holds up no other."""
+    empty, waiting = shutdown.await_drained(context(), convert(message, Order))
+    if waiting.generations and not empty.generations:
+        raise TryAgain("jobs are still running")
+    _await_again(waiting)
+    return to_builtins(empty)
+
+
+@retrying_task()
+def destroy(message: Message) -> None:
+    leftovers = destruction.destroy(context(), convert(message, Order))
+    _await_again(leftovers.not_empty)
+    if leftovers.under_way.generations:
+        destroy.apply_async((to_builtins(leftovers.under_way),), countdown=_AGAIN_SECONDS)
+
+
+def _await_again(order: Order) -> None:
+    if order.generations:
+        chain(await_drained.s(to_builtins(order)), destroy.s()).apply_async(countdown=_AGAIN_SECONDS)
+
+
+@task()
+def chore(message: Message) -> None:
+    chores.do_chore(context(), convert(message, Order))
+
+
+@task()
+def check_ready(message: Message) -> None:
+    readiness.check_ready(context(), convert(message, Order))
+
+
+@task()
+def set_weights(weight: int, names: list[str]) -> None:
+    chores.set_weights(context(), weight, names)
+
+
+@task()
+def cancel_jobs(wait: Message) -> None:
+    chores.cancel_jobs(context(), convert(wait, Wait))
+
+
+@task()
+def destroy_strays(provider: str, machines: list[Message]) -> None:
+    destruction.destroy_strays(context(), provider, convert(machines, list[Machine]))
