@@ -4,6 +4,8 @@ import re
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 
+from msgspec.structs import replace
+
 from nodeops.errors import SchedulerError
 from nodeops.model import OUR_MARK, SchedulerNode, SchedulerView
 from nodeops.schedulers.slurm import values
@@ -78,15 +80,16 @@ class Slurm:
             # Slurm will not undrain a node whose registration was invalid. Only FUTURE makes it forget.
             invalid = {name for name, text in texts.items() if _has("INVALID_REG")(text)}
             changes.update(invalid, "State=FUTURE", done=_has("FUTURE"))
-            unmarked = [n for n in nodes if n.name in invalid or not (n.down and _settled(n, reason))]
-            self._mark(changes, "DOWN", unmarked, reason)
+            self._set_down(
+                changes, [replace(n, down=False) if n.name in invalid else n for n in nodes], reason
+            )
             names = [node.name for node in nodes if node.drained and not node.claim]
             changes.update(names, "State=UNDRAIN", done=_lacks("DRAIN"))
 
     def withhold(self, nodes: Sequence[SchedulerNode], reason: str) -> None:
         with changing(self._commands, "withhold") as changes:
             self._mark(changes, "DRAIN", [node for node in nodes if not node.drained], reason)
-            self._mark(changes, "DOWN", [n for n in nodes if not (n.down and _settled(n, reason))], reason)
+            self._set_down(changes, nodes, reason)
 
     def set_addresses(self, addresses: Mapping[str, str]) -> None:
         with changing(self._commands, "set the address of") as changes:
@@ -114,6 +117,12 @@ class Slurm:
         outcome = self._commands.attempt("scancel", "--state=PENDING", job)
         if "PENDING" in self._states(job).values():
             raise SchedulerError(f"job {job} is still pending: {outcome.complaint}")
+
+    def _set_down(self, changes: Changes, nodes: Sequence[SchedulerNode], reason: str) -> None:
+        self._mark(changes, "DOWN", [node for node in nodes if not node.down], reason)
+        # A new reason alone costs the controller far less than DOWN does.
+        names = [node.name for node in nodes if node.down and not _settled(node, reason)]
+        changes.update(names, f'Reason="{_marked(reason)}"', done=lambda node: node.reason == _marked(reason))
 
     def _mark(self, changes: Changes, state: str, nodes: Sequence[SchedulerNode], reason: str) -> None:
         """Slurm takes no DRAIN or DOWN without a reason, so an administrator's is written back as it is."""

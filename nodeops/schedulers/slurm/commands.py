@@ -14,7 +14,8 @@ _CLIENT_VARIABLES = ("SLURM", "SQUEUE_", "SINFO_", "SCONTROL_", "SCANCEL_", "LC_
 _KEPT = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT", "SLURM_SACK_SOCKET")
 _FIXED = {"SLURM_BITSTR_LEN": "0", "SLURM_TIME_FORMAT": "%s", "LC_ALL": "C"}
 _LONGEST_HOSTLIST = 8000
-_NAMES_AT_ONCE = 2000
+# To set a node DOWN the controller looks through every job, about 8 ms for 50,000, and serves nobody else.
+_NAMES_AT_ONCE = 250
 
 
 class Commands:
