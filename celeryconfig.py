@@ -3,9 +3,9 @@
 Messages are disposable: a pass sends work again when its lease runs out. Several choices here rely on that.
 """
 
+import re
 import sys
 from typing import Any
-from urllib.parse import unquote
 
 from nodeops.errors import SettingsError
 from nodeops.settings import load_settings
@@ -20,8 +20,8 @@ except SettingsError as error:
 
 broker_url = settings.redis_address
 if broker_url.startswith("unix://"):
-    broker_url = "redis+socket://" + unquote(broker_url.removeprefix("unix://")).replace(
-        "?db=", "?virtual_host="
+    broker_url = "redis+socket://" + re.sub(
+        r"(?<=[?&])db=", "virtual_host=", broker_url.removeprefix("unix://")
     )
 broker_transport_options = {
     "global_keyprefix": f"nodeops:{settings.cluster}:celery:",

@@ -12,7 +12,7 @@ from nodeops.steps.batch import Order
 from nodeops.steps.context import Context
 from nodeops.store import PASS
 
-_CHORE_BATCH = 1000
+_CHORE_BATCH = 500
 _HURRIED_SECONDS = 1
 
 
