@@ -1,14 +1,17 @@
 """Which kind of node to boot next, with an eye on the jobs still to come."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from nodeops.plan.budget import Budget
-from nodeops.plan.packing.fleet import Kind
+from nodeops.plan.packing.fleet import Kind, Scope
 from nodeops.plan.packing.lines import Line, Part
 
 # A kind, how many of its nodes the jobs would need for each of them, and the fraction of a node left over.
 Bid = tuple[Kind, float, float]
+
+_TIE = 1e-11
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,6 +19,8 @@ class Policy:
     optimism: float = 0.7  # how much of the room left on a node later jobs are expected to fill
     toll: float = 1e-6  # added to each price, so that fewer nodes win among equals
     script: tuple[Kind, ...] = ()  # the first choices, made in advance
+    # Turns in which to boot a cheap node although a dearer one has room, which a later job may need more.
+    early: tuple[tuple[int, Kind], ...] = ()
 
 
 class Buyer:
@@ -39,12 +44,17 @@ class Buyer:
         backlog = self._appraise() if self._backlog is None else self._backlog
         own, units = self._worth[line], self._units[line]
         optimism, toll = self.policy.optimism, self.policy.toll
-        scores = []
+        best, lowest = bids[0][0], math.inf
         for kind, nodes, left in bids:
             price = kind.price + toll
-            credit = min(left * price * optimism, max(backlog[kind] - own[kind] * units, 0))
-            scores.append((round((price - credit) * nodes, 11), kind.whole[-2:], kind.seen, kind))
-        best = min(scores)[-1]
+            credit, wanted = left * price * optimism, backlog[kind] - own[kind] * units
+            if wanted < credit:
+                credit = wanted if wanted > 0 else 0
+            score = (price - credit) * nodes
+            if score < lowest - _TIE or (
+                score <= lowest + _TIE and (kind.whole[-2:], kind.seen) < (best.whole[-2:], best.seen)
+            ):
+                best, lowest = kind, score
         if record:
             options = [bid[0] for bid in bids]
             script, made = self.policy.script, len(self.choices)
@@ -55,21 +65,18 @@ class Buyer:
 
     def _appraise(self) -> dict[Kind, float]:
         backlog: dict[Kind, float] = {}
-        self._backlog = backlog
+        self._backlog, toll = backlog, self.policy.toll
         for line, units in self._units.items():
             worth = self._worth[line] = {}
             for part in line.parts:
-                kinds = [kind for kind in part.fits if kind.off.first]
-                cheapest = min([self._price_of_share(part, kind) for kind in kinds], default=0)
-                for kind in kinds:
+                shares = {k: (k.price + toll) * fit.fraction for k, fit in part.fits.items() if k.off.first}
+                ask = part.ask
+                pieces = ask.nodes if ask.shape.exclusive else ask.most_nodes
+                cheapest = min(shares.values(), default=0) * pieces
+                for kind in shares:
                     worth[kind] = worth.get(kind, 0) + cheapest
                     backlog[kind] = backlog.get(kind, 0) + cheapest * units
         return backlog
-
-    def _price_of_share(self, part: Part, kind: Kind) -> float:
-        ask = part.ask
-        pieces = max(ask.total[0] / ask.least[0], 1) if not ask.shape.exclusive else ask.nodes
-        return (kind.price + self.policy.toll) * part.fits[kind].fraction * pieces
 
     def for_single(
         self, line: Line, units: int, foreseen: int, budget: Budget, record: bool = True
@@ -78,21 +85,30 @@ class Buyer:
         part = line.parts[0]
         bought: dict[Kind, int] = {}
         while units > 0 and part.scopes:
-            bids, rooms = [], {}
-            for kind in part.scopes[0].for_sale:
-                stock = kind.off.count(kind.whole) - bought.get(kind, 0)
-                if stock > 0 and (room := budget.room(kind.pool)):
-                    fit = part.fits[kind]
-                    each = min(fit.copies, foreseen)
-                    rooms[kind] = min(stock, room)
-                    bids.append((kind, 1 / each, 1 - each * fit.fraction))
-            if not bids:
+            if not (bids := even_bids(part, part.scopes[0], foreseen, budget, bought)):
                 break
             kind = self.choose(line, bids, record)
             each = part.fits[kind].copies
-            count = min(max(min(-(-units // each), foreseen // each), 1), rooms[kind])
+            count = max(min(-(-units // each), foreseen // each), 1)
+            count = min(count, kind.off.count(kind.whole) - bought.get(kind, 0), budget.room(kind.pool))
             budget.take(kind.pool, count)
             bought[kind] = bought.get(kind, 0) + count
             units -= count * each
             foreseen -= count * each
         return bought
+
+
+def even_bids(part: Part, scope: Scope, units: int, budget: Budget, bought: dict[Kind, int]) -> list[Bid]:
+    """The kinds that can be booted for an even share of some jobs."""
+    bids = []
+    capped = budget.max_nodes is not None or budget.max_price is not None
+    for kind in scope.for_sale:
+        fit, pool = part.fits[kind], kind.pool
+        if not (kind.off.rooms and fit.copies) or (
+            kind in bought and kind.off.count(kind.whole) <= bought[kind]
+        ):
+            continue
+        if budget.room(pool) if capped else budget.pools[pool].room > budget.taken.get(pool, 0):
+            each = fit.copies if fit.copies < units else units
+            bids.append((kind, 1 / each, 1 - each * fit.fraction))
+    return bids

@@ -26,7 +26,6 @@ class Kind:
         self.reservations = node.reservations
         self.name = node.name  # of one node, which stands for them all
         self.seen = seen  # its place in the caller's order of preference
-        self.index = 0  # its place in the scheduler's
         self.live = 0  # how many are on, booting or draining
         self.why_not: dict[str, None] = {}
 
@@ -40,6 +39,39 @@ class Kind:
         self.off = Shelf(self)
 
 
+class Scope:
+    """Kinds that one job may mix, such as those of a partition, and the order in which it looks for room."""
+
+    __slots__ = ("everywhere", "for_sale", "hands", "kinds", "near")
+
+    def __init__(self, kinds: list[Kind], only_empty: bool) -> None:
+        self.kinds = kinds
+        self.for_sale = [kind for kind in kinds if kind.off.first]
+        self.hands = [kind.hand for kind in kinds if kind.off.first or kind.promised.first]
+        near = []
+        for _, group in groupby(kinds, lambda kind: kind.dearness):
+            equals = list(group)
+            if not only_empty:
+                near += [kind.busy for kind in equals if kind.busy.first or kind.draining_busy.first]
+            near += [kind.started for kind in equals]
+            near += [kind.empty for kind in equals if kind.empty.first or kind.promised.first]
+        far: list[Shelf] = [kind.promised for kind in kinds if kind.promised.first]
+        far += [kind.draining_busy for kind in kinds if kind.draining_busy.first and not only_empty]
+        far += [kind.draining for kind in kinds if kind.draining.first]
+        self.near = near + self.hands  # all but later jobs' nodes and draining ones
+        self.everywhere = self.near + far
+
+    def shelves(self, far: bool, lone: bool) -> list[Shelf]:
+        """A job alone in its turn takes a node booted for it before the leftovers of a dearer one."""
+        order = self.everywhere if far else self.near
+        if not lone or not (own := [hand.kind.dearness for hand in self.hands if hand.rooms]):
+            return order
+        dearer = [
+            shelf for shelf in self.near if shelf is shelf.kind.started and shelf.kind.dearness > own[0]
+        ]
+        return [shelf for shelf in self.near if shelf not in dearer] + dearer + order[len(self.near) :]
+
+
 class Fleet:
     """`assumed` holds nodes to treat as already booted or undrained, with the job that each is for."""
 
@@ -48,7 +80,7 @@ class Fleet:
         self.promises: dict[str, list[tuple[Kind, Offer]]] = {}  # by job
         self._queue = queue
         self._waiting: set[str] | None = None
-        self._orders: dict[tuple[tuple[Kind, ...], bool], list[Shelf]] = {}
+        self._scopes: dict[tuple[tuple[Kind, ...], bool], Scope] = {}
         for kind in self.kinds:
             self._shelve(kind, assumed)
 
@@ -59,22 +91,11 @@ class Fleet:
             kind.draining_busy.reset()
             kind.draining.reset()
 
-    def shelves(self, kinds: tuple[Kind, ...], only_empty: bool) -> list[Shelf]:
-        """Where a job looks for room before it boots anything, in order."""
-        if (order := self._orders.get((kinds, only_empty))) is None:
-            order = []
-            for _, group in groupby(kinds, lambda kind: kind.dearness):
-                equals = list(group)
-                order += [kind.busy for kind in equals if kind.busy.first or kind.draining_busy.first]
-                order += [kind.started for kind in equals]
-                order += [kind.empty for kind in equals if kind.empty.first or kind.promised.first]
-            order += [kind.hand for kind in kinds if kind.off.first or kind.promised.first]
-            order += [kind.promised for kind in kinds if kind.promised.first]
-            order += [shelf for kind in kinds for shelf in (kind.draining_busy, kind.draining) if shelf.first]
-            if only_empty:
-                order = [shelf for shelf in order if not shelf.busy]
-            self._orders[kinds, only_empty] = order
-        return order
+    def scope(self, kinds: list[Kind], only_empty: bool) -> Scope:
+        key = (tuple(kinds), only_empty)
+        if (scope := self._scopes.get(key)) is None:
+            scope = self._scopes[key] = Scope(kinds, only_empty)
+        return scope
 
     def _shelve(self, kind: Kind, assumed: Mapping[str, str]) -> None:
         by_tier: list[list[Offer]] = [[], [], [], [], []]
@@ -140,8 +161,6 @@ def _kinds(offers: Sequence[Offer], queue: Queue, budget: Budget) -> list[Kind]:
     if len(kinds) > 1:
         # Not by the order of the offers, which may change as nodes boot.
         kinds.sort(key=lambda k: (k.dearness, k.whole[-2:], min([offer.node.name for offer in k.offers])))
-    for index, kind in enumerate(kinds):
-        kind.index = index
     return kinds
 
 

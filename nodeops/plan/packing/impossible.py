@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from nodeops.model import Gres
 from nodeops.plan.budget import Budget
 from nodeops.plan.packing.fleet import Kind
-from nodeops.plan.packing.lines import Line, has_features, in_partition, mixable
+from nodeops.plan.packing.lines import Line, Part, has_features, in_partition, mixable
 from nodeops.plan.packing.resources import Ask, ceiling
 
 
@@ -24,6 +24,8 @@ def why_impossible(line: Line, kinds: Sequence[Kind], budget: Budget) -> str | N
             fitting = list(part.fits) if line.single and part.scopes else []
             if any(kind.live or not kind.managed or budget.ever(kind.pool)[0] for kind in fitting):
                 return None
+            if len(line.parts) == 1 and ask.uniform and any(_has_enough(part, s.kinds) for s in part.scopes):
+                return None
             fitting = _fitting(ask, list(kinds))
             demands.append((fitting, _fewest_nodes(ask, fitting, budget)))
         if len(demands) > 1:
@@ -33,6 +35,10 @@ def why_impossible(line: Line, kinds: Sequence[Kind], budget: Budget) -> str | N
     except _Never as never:
         return str(never)
     return None
+
+
+def _has_enough(part: Part, kinds: list[Kind]) -> bool:
+    return sum(kind.live for kind in kinds if part.fits[kind].even) >= part.ask.nodes
 
 
 def _fitting(ask: Ask, kinds: list[Kind]) -> list[Kind]:

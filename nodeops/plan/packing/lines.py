@@ -8,21 +8,22 @@ from nodeops.model import Hardware, Job, JobGroup, Queue, Shape
 from nodeops.plan.cover import Exceptions
 from nodeops.plan.packing.fleet import Fleet, Kind
 from nodeops.plan.packing.resources import Ask, Capacity, Load, Vector, copies, fraction
-from nodeops.plan.packing.shelves import Shelf
 
 
 class Fit:
     """One shape on one kind of hardware."""
 
-    __slots__ = ("_most", "_needs", "ask", "capacity", "copies", "fraction", "least")
+    __slots__ = ("_most", "_needs", "ask", "capacity", "copies", "even", "fraction", "least")
 
     def __init__(self, ask: Ask, capacity: Capacity, least: Vector) -> None:
         self.ask = ask
         self.capacity = capacity
         self.least = least
-        self.copies = copies(capacity.whole, least)
-        self.fraction = fraction(capacity.whole, least)
-        self._needs: dict[Load, Vector | None] = {ask.least: least}
+        self.even = even = least if ask.even == ask.least else ask.need(capacity, ask.even)
+        # Of an even share, on an empty node.
+        self.copies = copies(capacity.whole, even) if even else 0
+        self.fraction = fraction(capacity.whole, even) if even else 1
+        self._needs: dict[Load, Vector | None] = {}
         self._most: dict[Vector, Load] = {}
 
     def need(self, load: Load) -> Vector | None:
@@ -36,43 +37,49 @@ class Fit:
         return load
 
 
-class Scope:
-    """Kinds of node that one job may mix: those of one partition, say."""
+class Matcher:
+    """Finds the kinds that a shape allows, whatever their size. Many shapes allow the same."""
 
-    __slots__ = ("for_sale", "kinds", "required", "shelves")
+    def __init__(self, fleet: Fleet) -> None:
+        self.fleet = fleet
+        self._known: dict[object, list[Kind]] = {}
 
-    def __init__(self, kinds: Sequence[Kind], shape: Shape, fleet: Fleet, only_empty: bool) -> None:
-        self.kinds = tuple(kinds)
-        self.shelves: list[Shelf] = fleet.shelves(self.kinds, only_empty)
-        self.for_sale = [kind for kind in kinds if kind.off.first]
-        self.required = [kind for kind in kinds if kind.name in shape.required] if shape.required else []
+    def allowed(self, shape: Shape) -> list[Kind]:
+        key = (shape.partitions, shape.features, shape.excluded, shape.reservation)
+        if (kinds := self._known.get(key)) is None:
+            excluded = set(shape.excluded)
+            kinds = self._known[key] = [
+                kind
+                for kind in self.fleet.kinds
+                if (shape.reservation in kind.reservations if shape.reservation else not kind.reservations)
+                and kind.name not in excluded
+                and admits(shape, kind.capacity.hardware)
+            ]
+        return kinds
 
 
 class Part:
     """One shape, and where it may run."""
 
-    __slots__ = ("ask", "fits", "scopes")
+    __slots__ = ("ask", "fits", "required", "scopes")
 
-    def __init__(self, shape: Shape, fleet: Fleet, alone: bool) -> None:
+    def __init__(self, shape: Shape, matcher: Matcher, alone: bool) -> None:
         self.ask = ask = Ask(shape)
         self.fits: dict[Kind, Fit] = {}
-        required = set(shape.required)
-        only_required = len(required) >= ask.most_nodes
+        kinds, names = matcher.allowed(shape), set(shape.required)
+        self.required = [kind for kind in kinds if kind.name in names] if names else []
         known: dict[Capacity, Fit | None] = {}
-        for kind in fleet.kinds:
-            if kind.name in shape.excluded or (only_required and kind.name not in required):
-                continue
-            if shape.reservation not in kind.reservations if shape.reservation else kind.reservations:
-                continue
+        for kind in self.required if len(names) >= ask.most_nodes else kinds:
             capacity = kind.capacity
             if capacity not in known:
-                least = ask.need(capacity, ask.least) if admits(shape, capacity.hardware) else None
+                least = ask.need(capacity, ask.least)
                 known[capacity] = Fit(ask, capacity, least) if least else None
             if fit := known[capacity]:
                 self.fits[kind] = fit
         mixes = [list(self.fits)] if ask.most_nodes == 1 else mixable(shape, list(self.fits))
-        scopes = [Scope(kinds, shape, fleet, alone or shape.exclusive) for kinds in mixes if kinds]
-        self.scopes = [scope for scope in scopes if len(scope.required) == len(required)]
+        if names:
+            mixes = [mix for mix in mixes if names.issubset(kind.name for kind in mix)]
+        self.scopes = [matcher.fleet.scope(mix, alone or shape.exclusive) for mix in mixes if mix]
         if len(self.scopes) > 1:
             self.scopes.sort(key=lambda scope: scope.kinds[0].dearness)
 
@@ -80,8 +87,8 @@ class Part:
 class Line:
     """Like jobs in rank order. A unit is one job, or one task of an array."""
 
-    def __init__(self, group: JobGroup, jobs: Sequence[Job], fleet: Fleet, alone: bool) -> None:
-        self.parts = [Part(shape, fleet, alone) for shape in group.parts]
+    def __init__(self, group: JobGroup, jobs: Sequence[Job], matcher: Matcher, alone: bool) -> None:
+        self.parts = [Part(shape, matcher, alone) for shape in group.parts]
         self.single = len(self.parts) == 1 and self.parts[0].ask.most_nodes == 1
         self.licences = [(name, count) for name, count in group.licences if count > 0]
         self.ids = [job.id for job in jobs]
@@ -98,7 +105,7 @@ class Line:
 
 def lines_of(queue: Queue, fleet: Fleet, exceptions: Exceptions) -> tuple[list[Line], list[str]]:
     """The lines, and the ids of arrays that may start no task now."""
-    lines, throttled = [], []
+    lines, throttled, matcher = [], [], Matcher(fleet)
     barred, alone = set(exceptions.barred), set(exceptions.alone)
     for group in queue.groups:
         jobs: Sequence[Job] = [job for job in group.jobs if job.id not in barred] if barred else group.jobs
@@ -106,10 +113,10 @@ def lines_of(queue: Queue, fleet: Fleet, exceptions: Exceptions) -> tuple[list[L
             throttled += spent
             jobs = [job for job in jobs if job.count >= 1]
         if alone and (apart := [job for job in jobs if job.id in alone]):
-            lines.append(Line(group, apart, fleet, alone=True))
+            lines.append(Line(group, apart, matcher, alone=True))
             jobs = [job for job in jobs if job.id not in alone]
         if jobs:
-            lines.append(Line(group, jobs, fleet, alone=False))
+            lines.append(Line(group, jobs, matcher, alone=False))
     return lines, throttled
 
 

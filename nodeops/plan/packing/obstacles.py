@@ -7,7 +7,7 @@ from nodeops.plan.budget import Budget
 from nodeops.plan.cover import Offer
 from nodeops.plan.packing.buyer import Buyer
 from nodeops.plan.packing.fleet import Fleet, Kind
-from nodeops.plan.packing.layout import Shop, boots_of, depth_of, lay_out
+from nodeops.plan.packing.layout import Shop, boots_of, depth_of, shop_for
 from nodeops.plan.packing.lines import Line, admits
 
 
@@ -20,7 +20,8 @@ class Obstacle:
 
 class Obstacles:
     def __init__(self, fleet: Fleet, buyer: Buyer) -> None:
-        self._fleet = fleet
+        self._reserved = [kind for kind in fleet.kinds if kind.reservations]
+        self._has_nodes = bool(fleet.kinds)
         self._buyer = buyer
         self._lifted: dict[bool, Budget] = {}
 
@@ -56,7 +57,7 @@ class Obstacles:
         if line.single:
             boots = _by_pool(self._buyer.for_single(line, units, units, lifted, record=False))
             return Obstacle(_binding({next(iter(boots)): 1}, budget), boots) if boots else None
-        pieces = lay_out(line, Shop(lifted, lambda bids: self._buyer.choose(line, bids, False), units, True))
+        pieces = shop_for(line, Shop(lifted, lambda bids: self._buyer.choose(line, bids, False), units, True))
         if not pieces or not (kinds := boots_of(pieces)):
             return None
         boots = _by_pool(kinds)
@@ -81,10 +82,14 @@ class Obstacles:
             if shape.reservation and not part.fits:
                 return f"no node that fits it is in reservation {shape.reservation} now"
             for kind in part.fits:
-                states.update({"busy": None} if kind.live or kind.off.first else {}, **kind.why_not)
-            for kind in self._fleet.kinds if not shape.reservation else ():
-                if kind.reservations and admits(shape, kind.capacity.hardware):
+                if kind.live or kind.off.first:
+                    states["busy"] = None
+                states.update(kind.why_not)
+            for kind in self._reserved if not shape.reservation else ():
+                if admits(shape, kind.capacity.hardware):
                     states.update({"reserved": None} if part.ask.need(kind.capacity, part.ask.least) else {})
+        if not self._has_nodes:
+            return "the scheduler lists no nodes"
         if not states:
             return "no node fits it as the scheduler would round its request"
         words = " or ".join(sorted(states, key=lambda state: (state != "busy", state)))

@@ -7,8 +7,9 @@ from heapq import heapify, heappop, heappush
 from nodeops.plan.budget import Budget
 from nodeops.plan.cover import Offer
 from nodeops.plan.packing.buyer import Buyer, Policy
+from nodeops.plan.packing.draft import Piece
 from nodeops.plan.packing.fleet import Fleet, Kind
-from nodeops.plan.packing.layout import Piece, Shop, boots_of, depth_of, held_by, lay_out
+from nodeops.plan.packing.layout import Shop, boots_of, depth_of, held_by, lay_out, shop_for
 from nodeops.plan.packing.lines import Line
 from nodeops.plan.packing.obstacles import Obstacle, Obstacles
 from nodeops.plan.packing.resources import Vector, copies, minus
@@ -35,6 +36,10 @@ class Rehearsal:
         self.steps: list[Step] = []
         self.stops: dict[Line, tuple[int, Obstacle]] = {}  # the first unit that cannot start, and why
         self.turns = 0
+        self.lone_turns: list[tuple[int, Line, int]] = []  # turns of one unit, with the step that placed it
+        self.wasteful = False  # it did not use what its policy made it buy
+        self._thorough = sum(len(line.ids) for line in lines) <= EXACT_TURNS
+        self._early = dict(policy.early)
         self.borrowed = False  # a job took a node that was booted for a later one
         self._obstacles = Obstacles(fleet, self.buyer)
         self._bought: dict[Kind, int] = {}  # in this turn
@@ -80,8 +85,15 @@ class Rehearsal:
         units = min(wanted, foreseen)
         own = self._claim(line.ids[first:end]) if self.fleet.promises else ()
         serve = self._serve_single if line.single else self._serve_spread
+        early = self._early.get(self.turns) if units == 1 else None
+        if early and (count := self._on_sale(early, line.parts[0].ask.nodes)):
+            self.budget.take(early.pool, count)
+            self._buy(early, count)
         placed = serve(line, start, units, foreseen) if units else 0
-        self._refund()
+        if self._bought and self._refund() and early:
+            self.wasteful = True
+        if placed == units == 1 and self._thorough:
+            self.lone_turns.append((self.turns, line, len(self.steps) - 1))
         for kind in own:
             if kind.hand.rooms:
                 kind.empty.put(kind.whole, kind.hand.take(kind.whole, kind.hand.count(kind.whole)))
@@ -105,6 +117,9 @@ class Rehearsal:
         for kind, offers in own.items():
             kind.hand.put(kind.whole, offers[::-1])
         return list(own)
+
+    def _on_sale(self, kind: Kind, wanted: int) -> int:
+        return min(wanted, kind.off.count(kind.whole), self.budget.room(kind.pool))
 
     def _buy(self, kind: Kind, count: int) -> None:
         """Add nodes to the hand, behind those that are there."""
@@ -131,7 +146,7 @@ class Rehearsal:
         scopes = line.parts[0].scopes
         if not scopes:
             return 0
-        placed = self._fill(line, scopes[0].shelves, start, units)
+        placed = self._fill(line, scopes[0].shelves(far=True, lone=units == 1), start, units)
         while placed < units:
             bought = self.buyer.for_single(line, units - placed, foreseen - placed, self.budget)
             if not bought:
@@ -149,9 +164,9 @@ class Rehearsal:
             if not shelf.rooms:
                 continue
             kind = shelf.kind
-            free: Vector | None = fits[kind].least
             need = fits[kind].least
-            while free and (free := shelf.tightest(need, free)):
+            free = shelf.tightest(need, need) if shelf.rooms[-1] >= need else None
+            while free:
                 each = min(copies(free, need), left)
                 nodes = shelf.take(free, left // each)
                 rest = minus(free, need, each)
@@ -162,6 +177,7 @@ class Rehearsal:
                 left -= each * len(nodes)
                 if not left:
                     return units
+                free = shelf.tightest(need, free)
         return units - left
 
     def _serve_spread(self, line: Line, start: int, units: int, foreseen: int) -> int:
@@ -171,7 +187,7 @@ class Rehearsal:
             self._journal.clear()
             placed, replay = 0, False
             while placed < units:
-                if pieces := lay_out(line):
+                if pieces := lay_out(line, lone=units == 1):
                     placed += self._occupy(line, pieces, start + placed, units - placed)
                     continue
                 bought = self._buy_spread(line, units - placed, foreseen - placed)
@@ -192,8 +208,8 @@ class Rehearsal:
 
     def _buy_spread(self, line: Line, units: int, foreseen: int) -> bool:
         buyer, budget = self.buyer, self.budget
-        shop = Shop(budget, lambda bids: buyer.choose(line, bids, True), foreseen, self.turns < EXACT_TURNS)
-        pieces = lay_out(line, shop)
+        shop = Shop(budget, lambda bids: buyer.choose(line, bids, True), foreseen, self._thorough)
+        pieces = shop_for(line, shop)
         if not pieces or not (boots := boots_of(pieces)):
             return False
         depth = depth_of(pieces)
@@ -210,8 +226,7 @@ class Rehearsal:
         each = min(depth_of(pieces), units)
         sets = min(_sets_of(pieces), units // each) if units > each else 1
         taken = [shelf.take(free, count * sets) for shelf, free, count, _ in pieces]
-        for (shelf, free, _, _), nodes in zip(pieces, taken, strict=True):
-            self._journal.append((shelf, free, nodes, False))
+        self._journal += [(p[0], p[1], nodes, False) for p, nodes in zip(pieces, taken, strict=True)]
         for (shelf, free, _, need), nodes in zip(pieces, taken, strict=True):
             kind, rest = shelf.kind, minus(free, need, each)
             self.borrowed |= shelf is kind.promised
@@ -225,6 +240,9 @@ class Rehearsal:
 
 def _sets_of(pieces: list[Piece]) -> int:
     """How many times over the piles have the nodes of a layout."""
+    if len(pieces) == 1:
+        shelf, free, count, _ = pieces[0]
+        return shelf.count(free) // count
     return min([shelf.count(free) // count for (shelf, free), count in held_by(pieces).items()])
 
 

@@ -25,6 +25,8 @@ class Capacity:
         self.whole: Vector = (*totals.values(), hardware.cpus, hardware.memory_mb or 0)
 
     def free_on(self, node: SchedulerNode) -> Vector:
+        if not self.counters:
+            return (self.whole[0] - node.used_cpus, max(self.whole[1] - node.used_memory_mb, 0))
         *devices, cpus, memory = self.whole
         for gres in node.used_gres:
             for key in counter_keys(gres):
@@ -40,12 +42,13 @@ class Capacity:
 class Ask:
     """A shape, with its node counts worked out."""
 
-    __slots__ = ("even", "least", "most_nodes", "nodes", "shape", "spread", "total")
+    __slots__ = ("even", "has_devices", "least", "most_nodes", "nodes", "shape", "spread", "total", "uniform")
 
     def __init__(self, shape: Shape) -> None:
         self.shape = shape
         self.spread = tuple(gres for gres in shape.gres_per_job if gres.count > 0)
         devices = [gres.count for gres in self.spread]
+        self.has_devices = any(g.count > 0 for g in shape.gres_per_node + shape.gres_per_task + self.spread)
         nodes = max(shape.nodes, len(set(shape.required)), 1)
         if shape.tasks_per_node:
             nodes = max(nodes, ceiling(shape.tasks, shape.tasks_per_node))
@@ -62,6 +65,8 @@ class Ask:
         if self.most_nodes > 1:
             self.least = (shape.tasks_per_node or 1, *[1] * len(devices))
             self.even = self.share(self.total, self.most_nodes)
+        # An even share on each of a fixed number of nodes is just enough, so any nodes that hold it will do.
+        self.uniform = not shape.required and not any(minus(self.total, self.even, nodes))
 
     def share(self, load: Load, nodes: int) -> Load:
         """What each of some nodes must hold for them to hold a load."""
@@ -98,8 +103,8 @@ class Ask:
         if cpus > hardware.cpus or shape.tmp_per_node_mb > hardware.tmp_mb:
             return None
         counters, gpus = [0] * len(capacity.counters), 0
-        if shape.gres_per_node or shape.gres_per_task or self.spread:
-            if not counters and any(self.devices(load)):
+        if self.has_devices:
+            if not counters:
                 return None
             asked = self.devices(load)
             gpus = asked.get(("gpu", ""), 0)
@@ -167,7 +172,8 @@ def minus(free: Vector, need: Vector, times: int) -> Vector:
 def fraction(whole: Vector, need: Vector) -> float:
     """How much of a node a need takes, by the resource that it takes most of."""
     if len(whole) == 2:
-        return max(need[0] / whole[0], need[1] / (whole[1] or 1))
+        cpus, memory = need[0] / whole[0], need[1] / (whole[1] or 1)
+        return cpus if cpus > memory else memory
     return max([takes / has for has, takes in zip(whole, need, strict=True) if has])
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 from nodeops.model import Queue
 from nodeops.plan.budget import Budget
@@ -33,7 +34,7 @@ def cover(queue: Queue, offers: Sequence[Offer], budget: Budget, exceptions: Exc
         lines, throttled = lines_of(queue, fleet, exceptions)
         start = budget.copy()
         _charge(start, assumed, pools)
-        best = _search(lines, fleet, start, queue.free_licences)
+        best = _Search(lines, fleet, start, queue.free_licences).best
         result = answer(best, lines, throttled, budget)
         if not (assumed or best.borrowed or draining):
             break
@@ -58,35 +59,59 @@ def _charge(budget: Budget, nodes: Mapping[str, object], pools: Mapping[str, str
         budget.take(pool, count)
 
 
-def _search(lines: Sequence[Line], fleet: Fleet, budget: Budget, licences: Mapping[str, int]) -> Rehearsal:
-    """Try other policies, and then each other answer to each of the buyer's choices in turn."""
-    best = Rehearsal(lines, fleet, budget, licences, Policy())
-    if not best.buyer.choices or (len(lines) == 1 and lines[0].single and lines[0].units == 1):
-        return best
-    tries = _EFFORT // _work(best)
-    best_score = _score(best)
+class _Search:
+    """Tries other policies, other answers to each of the buyer's choices, and early boots."""
 
-    def attempt(policy: Policy) -> None:
-        nonlocal best, best_score, tries
-        if tries > 0:
-            tries -= 1
-            other = Rehearsal(lines, fleet, budget, licences, policy)
-            if (score := _score(other)) < best_score:
-                best, best_score = other, score
+    def __init__(self, lines: Sequence[Line], fleet: Fleet, budget: Budget, licences: Mapping[str, int]):
+        self._rehearse = partial(Rehearsal, lines, fleet, budget, licences)
+        self.best = best = self._rehearse(Policy())
+        one_job = len(lines) == 1 and lines[0].single and lines[0].units == 1
+        self._tries = 0 if one_job or best.budget.nodes == budget.nodes else _EFFORT // _work(best)
+        if not self._tries:
+            return
+        self._score = _score(best)
+        if len(best.buyer.choices) > 2:
+            for policy in reversed(_POLICIES) if best.stops else _POLICIES:
+                self._attempt(policy)
+        self._vary_choices()
+        before = self.best
+        self._vary_early_boots()
+        if self.best is not before:
+            self._vary_choices()
 
-    if len(best.buyer.choices) > 2:
-        for policy in reversed(_POLICIES) if best.stops else _POLICIES:
-            attempt(policy)
-    position = 0
-    while tries > 0 and position < len(best.buyer.choices):
-        policy, choices = best.buyer.policy, best.buyer.choices
-        before = tuple(kind for kind, _ in choices[:position])
-        chosen, options = choices[position]
-        for kind in options:
-            if kind is not chosen:
-                attempt(replace(policy, script=(*before, kind)))
-        position += 1
-    return best
+    def _attempt(self, policy: Policy) -> None:
+        if self._tries > 0:
+            self._tries -= 1
+            other = self._rehearse(policy)
+            if not other.wasteful and (score := _score(other)) < self._score:
+                self.best, self._score = other, score
+
+    def _vary_choices(self) -> None:
+        position = 0
+        while self._tries > 0 and position < len(self.best.buyer.choices):
+            policy, choices = self.best.buyer.policy, self.best.buyer.choices
+            before = tuple(kind for kind, _ in choices[:position])
+            chosen, options = choices[position]
+            for kind in options:
+                if kind is not chosen:
+                    self._attempt(replace(policy, script=(*before, kind)))
+            position += 1
+
+    def _vary_early_boots(self) -> None:
+        """A small job on a dear node may crowd out a large one, and cost a second dear node."""
+        position = 0
+        while self._tries > 0 and position < len(self.best.lone_turns):
+            best = self.best
+            turn, line, step = best.lone_turns[position]
+            position += 1
+            offers = [offer for nodes in best.steps[step][4] for offer in nodes]
+            pools = {offer.pool for offer in offers if offer.tier is Tier.OFF}
+            for_sale = line.parts[0].scopes[0].for_sale
+            if turn < best.turns and (dear := [kind for kind in for_sale if kind.pool in pools]):
+                policy = best.buyer.policy
+                for kind in for_sale:
+                    if kind.dearness < dear[-1].dearness:
+                        self._attempt(replace(policy, early=(*policy.early, (turn, kind))))
 
 
 def _work(rehearsal: Rehearsal) -> int:

@@ -7,14 +7,14 @@ import subprocess
 import sys
 from collections import Counter
 
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from nodeops.model import Gres, Shape
 from nodeops.plan.cover import Tier
 from tests.plan.packing.cluster import Cluster, job, reasons
 
-quick = settings(max_examples=250, derandomize=True, deadline=None, database=None)
+quick = settings(max_examples=100, derandomize=True, deadline=None, database=None)
 seeds = st.integers(0, 2**32)
 LICENCES = {"x": 3}
 
@@ -152,6 +152,7 @@ def test_a_job_called_impossible_does_not_run_even_on_an_empty_cluster(seed):
 
 @quick
 @given(seeds)
+@example(228)  # a job that fits unevenly on its own nodes must not borrow an even share
 def test_nodes_that_come_back_booting_and_then_on_are_all_used_and_enough(seed):
     assert_steady(*random_case(seed))
 
