@@ -1,0 +1,17 @@
+"""The bounds on what an operator may write in a request, the same through every door."""
+
+from nodeops.durations import parse_duration
+
+LONGEST_NOTE = 500
+_LONGEST_HOLD_DAYS = 3650
+
+
+def hold_seconds(value: object) -> float:
+    """Raises ValueError, with the cause."""
+    try:
+        seconds = parse_duration(value)
+    except OverflowError:
+        seconds = float("inf")
+    if not 0 < seconds <= _LONGEST_HOLD_DAYS * 86400:
+        raise ValueError(f"must be above 0 and at most {_LONGEST_HOLD_DAYS}d; leave it out to hold for good")
+    return seconds

@@ -1,0 +1,117 @@
+"""The cluster at a glance."""
+
+from collections import Counter
+
+from nodeops.lifecycle import State
+from nodeops.model import ALL_POOLS, PoolHealth, Summary
+from nodeops.settings import Settings
+from nodeops.steps import health
+from nodeops.steps.reports.values import AlertReport, HoldReport, Report
+from nodeops.store import Store
+
+
+class PoolReport(Report):
+    provider: str
+    nodes: dict[State, int]
+    max_nodes: int
+    min_nodes: int
+    spare_nodes: int
+    quota: int | None
+    price_per_hour: float
+    paused: bool
+    pause: HoldReport | None
+
+    @property
+    def on(self) -> int:
+        return count_on(self.nodes)
+
+
+class LimitsReport(Report):
+    max_nodes: int | None
+    max_price_per_hour: float | None
+
+
+class StatusReport(Report):
+    cluster: str
+    time: float
+    last_pass: float | None
+    problems: list[str]
+    alerts: list[AlertReport]
+    nodes: dict[State, int]
+    pools: dict[str, PoolReport]
+    price_per_hour: float
+    limits: LimitsReport
+    waiting_jobs: int
+    paused: bool
+    pause: HoldReport | None
+
+    @property
+    def on(self) -> int:
+        return count_on(self.nodes)
+
+
+def count_on(nodes: dict[State, int]) -> int:
+    """Those that count toward `max_nodes`."""
+    return sum(nodes.values()) - nodes[State.OFF] - nodes[State.BLACKLISTED]
+
+
+def status_report(settings: Settings, store: Store) -> StatusReport:
+    now = store.now()
+    summary, pauses = store.passes.summary(), store.passes.pauses()
+    if summary and _is_current(summary, settings, store, now):
+        tallies = {name: (Counter(pool.nodes), pool.price_per_hour) for name, pool in summary.pools.items()}
+    else:
+        tallies = _tally(settings, store)
+    pools = {}
+    for name, pool in settings.pools.items():
+        counts, price = tallies[name]
+        pause = pauses.get(ALL_POOLS) or pauses.get(name)
+        learnt = summary.pools[name].health if summary and name in summary.pools else PoolHealth()
+        pools[name] = PoolReport(
+            provider=pool.provider,
+            nodes={state: counts[state] for state in State},
+            max_nodes=pool.most,
+            min_nodes=pool.min_nodes,
+            spare_nodes=pool.spare_nodes,
+            quota=learnt.quota,
+            price_per_hour=round(price, 6),
+            paused=pause is not None,
+            pause=HoldReport.model_validate(pause) if pause else None,
+        )
+    return StatusReport.model_validate(
+        {
+            "cluster": settings.cluster,
+            "time": now,
+            "last_pass": summary.at if summary else None,
+            "problems": health.problems(settings, store),
+            "alerts": summary.alerts if summary else (),
+            "nodes": {state: sum(pool.nodes[state] for pool in pools.values()) for state in State},
+            "pools": pools,
+            "price_per_hour": round(sum(pool.price_per_hour for pool in pools.values()), 6),
+            "limits": settings.limits,
+            "waiting_jobs": summary.waiting_jobs if summary else 0,
+            "paused": ALL_POOLS in pauses,
+            "pause": pauses.get(ALL_POOLS),
+        }
+    )
+
+
+def _is_current(summary: Summary, settings: Settings, store: Store, now: float) -> bool:
+    """Whether its counts spare us a read of every record. Each change of state logs an event."""
+    sizes = {name: sum(pool.nodes.values()) for name, pool in summary.pools.items()}
+    return (
+        now - summary.at <= 2 * settings.poll_interval
+        and sizes == {name: len(pool.nodes) for name, pool in settings.pools.items()}
+        and all(event.time <= summary.at for _, event in store.events.newest(1))
+    )
+
+
+def _tally(settings: Settings, store: Store) -> dict[str, tuple[Counter[State], float]]:
+    records = store.records.all()
+    tallies = {}
+    for name, pool in settings.pools.items():
+        found = [records[node] for node in pool.nodes if node in records]
+        counts = Counter(record.state for record in found)
+        counts[State.OFF] += len(pool.nodes) - len(found)
+        tallies[name] = counts, pool.price_per_hour * sum(record.has_machine for record in found)
+    return tallies

@@ -1,0 +1,169 @@
+"""The REST API. A route's docstring is its summary in the OpenAPI document."""
+
+from flask import Blueprint, request
+from werkzeug.datastructures import WWWAuthenticate
+from werkzeug.exceptions import Unauthorized
+
+from nodeops.errors import Refused
+from nodeops.steps import reports
+from nodeops.steps.requests import Answer, Requests
+from web.endpoints import endpoint
+from web.inputs import EventQuery, HoldBody, NodeQuery, NoteBody, PageQuery, ShutdownBody
+from web.site import site
+
+routes = Blueprint("api", __name__, url_prefix="/api/v1")
+
+
+def is_api_request() -> bool:
+    return request.path.startswith("/api/")
+
+
+def require_token() -> None:
+    """Runs before routing has its say, so that nothing under /api answers without the token."""
+    if not is_api_request():
+        return
+    scheme, _, offered = request.headers.get("Authorization", "").partition(" ")
+    if scheme.lower() != "bearer":
+        cause = "no token; send the header `Authorization: Bearer TOKEN`"
+    elif not site().admits(offered):
+        cause = "wrong token; the right one is in the manager's token file"
+    else:
+        return
+    raise Unauthorized(cause, www_authenticate=WWWAuthenticate("bearer"))
+
+
+@endpoint(routes, "GET", "/status")
+def status() -> reports.StatusReport:
+    """Problems, counts by state, pools and price."""
+    return reports.status_report(site().settings, site().store)
+
+
+@endpoint(routes, "GET", "/nodes")
+def nodes(query: NodeQuery) -> reports.NodePage:
+    """Nodes, in natural order."""
+    return reports.node_page(
+        site().settings,
+        site().store,
+        names=query.names,
+        pool=query.pool or None,
+        states=query.state,
+        limit=query.limit,
+        cursor=query.cursor,
+    )
+
+
+@endpoint(routes, "GET", "/nodes/<name>")
+def node(name: str) -> reports.NodeReport:
+    """One node."""
+    return reports.node_report(site().settings, site().store, name)
+
+
+@endpoint(routes, "POST", "/nodes/<name>/shutdown", 202)
+def shut_down(name: str, body: ShutdownBody) -> reports.Outcome:
+    """Drain a node, let its jobs finish, and stop it. With force, wait for no job."""
+    return _outcome(_requests().shut_down([name], body.force))
+
+
+@endpoint(routes, "DELETE", "/nodes/<name>/shutdown")
+def cancel(name: str) -> reports.Outcome:
+    """Cancel a shutdown, and keep the node for 15 minutes."""
+    return _outcome(_requests().cancel([name]))
+
+
+@endpoint(routes, "POST", "/nodes/<name>/start", 202)
+def start(name: str) -> reports.Outcome:
+    """Start a node, within the limits."""
+    return _outcome(_requests().start([name]))
+
+
+@endpoint(routes, "POST", "/nodes/<name>/recycle", 202)
+def recycle(name: str) -> reports.Outcome:
+    """Replace a node's machine once it is idle."""
+    return _outcome(_requests().recycle([name]))
+
+
+@endpoint(routes, "PUT", "/nodes/<name>/hold")
+def hold(name: str, body: HoldBody) -> reports.Outcome:
+    """Keep a node on."""
+    return _outcome(_requests().hold([name], body.note, body.duration))
+
+
+@endpoint(routes, "DELETE", "/nodes/<name>/hold")
+def release(name: str) -> reports.Outcome:
+    """Lift a hold."""
+    return _outcome(_requests().release([name]))
+
+
+@endpoint(routes, "GET", "/blacklist")
+def blacklist(query: PageQuery) -> reports.BlacklistPage:
+    """The machines given up on."""
+    return reports.blacklist_page(site().settings, site().store, limit=query.limit, cursor=query.cursor)
+
+
+@endpoint(routes, "PUT", "/blacklist/<name>")
+def add_to_blacklist(name: str, body: NoteBody) -> reports.Outcome:
+    """Stop a node once its jobs end, and use it no more."""
+    return _outcome(_requests().blacklist([name], body.note))
+
+
+@endpoint(routes, "DELETE", "/blacklist/<name>")
+def remove_from_blacklist(name: str) -> reports.Outcome:
+    """Let a node be used again."""
+    return _outcome(_requests().unblacklist([name]))
+
+
+@endpoint(routes, "PUT", "/pause")
+def pause(body: NoteBody) -> reports.PauseReport:
+    """Start and stop nothing, except on request."""
+    _requests().pause(None, body.note)
+    return reports.pause_report(None, paused=True)
+
+
+@endpoint(routes, "DELETE", "/pause")
+def resume() -> reports.PauseReport:
+    """Lift every pause, and try afresh after a rest, a quota or a breaker."""
+    _requests().resume(None)
+    return reports.pause_report(None, paused=False)
+
+
+@endpoint(routes, "PUT", "/pools/<name>/pause")
+def pause_pool(name: str, body: NoteBody) -> reports.PauseReport:
+    """Start and stop nothing in one pool, except on request."""
+    _requests().pause(name, body.note)
+    return reports.pause_report(name, paused=True)
+
+
+@endpoint(routes, "DELETE", "/pools/<name>/pause")
+def resume_pool(name: str) -> reports.PauseReport:
+    """Lift one pool's pause, and try afresh after its rest, quota or breaker."""
+    _requests().resume(name)
+    return reports.pause_report(name, paused=False)
+
+
+@endpoint(routes, "GET", "/waiting")
+def waiting(query: PageQuery) -> reports.WaitingPage:
+    """Waiting jobs, each with its reason."""
+    return reports.waiting_page(site().store, query.limit, cursor=query.cursor)
+
+
+@endpoint(routes, "GET", "/why/<name>")
+def why(name: str) -> reports.Why:
+    """Why a node is as it is, or why a job waits."""
+    return reports.why_report(site().settings, site().store, name)
+
+
+@endpoint(routes, "GET", "/events")
+def events(query: EventQuery) -> reports.EventPage:
+    """The event log, newest first."""
+    return reports.event_page(site().store, query.limit, cursor=query.cursor, nodes=query.names or ())
+
+
+def _requests() -> Requests:
+    return site().requests("api")
+
+
+def _outcome(answers: list[Answer]) -> reports.Outcome:
+    (answer,) = answers
+    if not answer.accepted:
+        raise Refused(answer.message)
+    return reports.outcome(answer)

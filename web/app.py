@@ -1,0 +1,60 @@
+"""The Flask application."""
+
+import hmac
+from datetime import timedelta
+
+from flask import Flask, Response, request
+from flask.json.provider import DefaultJSONProvider
+from flask_wtf import CSRFProtect
+
+from nodeops.settings import Settings, load_settings
+from nodeops.store import Store
+from web import api, dashboard, errors, login, monitoring
+from web.inputs import BODY_LIMIT
+from web.secret_files import read_or_create
+from web.site import Site
+
+_CONTENT_POLICY = "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
+_HEADERS = {
+    "Content-Security-Policy": _CONTENT_POLICY,
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+}
+
+
+class _OrderedJson(DefaultJSONProvider):
+    sort_keys = False
+
+
+def create_app(settings: Settings | None = None) -> Flask:
+    """Without `settings`, reads the file that NODEOPS_CONFIG names. Raises SettingsError."""
+    settings = settings or load_settings()
+    token = read_or_create(settings.token_file)
+    app = Flask(__name__)
+    app.json = _OrderedJson(app)
+    app.extensions["nodeops"] = Site(settings, Store(settings), token)
+    app.config.update(
+        # A new token ends every login, and a cookie gives no way to guess at a short token.
+        SECRET_KEY=hmac.digest(read_or_create(settings.state_dir / "cookie-key"), token, "sha256"),
+        SESSION_COOKIE_NAME=f"nodeops-{settings.cluster}",
+        SESSION_COOKIE_SAMESITE="Lax",
+        SESSION_REFRESH_EACH_REQUEST=False,
+        PERMANENT_SESSION_LIFETIME=timedelta(days=30),
+        WTF_CSRF_TIME_LIMIT=None,  # a dashboard stays open for days
+        WTF_CSRF_SSL_STRICT=False,  # a reverse proxy may rewrite Host; the form's token suffices
+        MAX_CONTENT_LENGTH=BODY_LIMIT,
+    )
+    app.before_request(api.require_token)
+    CSRFProtect(app).exempt(api.routes)  # the API takes no cookie
+    for blueprint in (api.routes, dashboard.routes, login.routes, monitoring.routes):
+        app.register_blueprint(blueprint)
+    errors.register(app)
+    app.after_request(_add_headers)
+    return app
+
+
+def _add_headers(response: Response) -> Response:
+    response.headers.update(_HEADERS)
+    if request.endpoint != "static":
+        response.headers["Cache-Control"] = "no-store"
+    return response

@@ -1,0 +1,94 @@
+"""What a request may say, in its query and its body."""
+
+import codecs
+from typing import Annotated, TypeVar
+
+from flask import request
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
+from werkzeug.exceptions import BadRequest
+
+from nodeops import hostlist
+from nodeops.lifecycle import State
+from nodeops.settings.mistakes import describe
+from nodeops.steps.reports.bounds import LONGEST_NOTE, hold_seconds
+
+BODY_LIMIT = 64 * 1024
+
+Model = TypeVar("Model", bound=BaseModel)
+Note = Annotated[str, Field(max_length=LONGEST_NOTE)]
+
+
+class Query(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class PageQuery(Query):
+    limit: Annotated[int, Field(ge=1, le=10_000)] = 500
+    cursor: Annotated[str, Field(description="The `next` of the page before.")] = ""
+
+
+class EventQuery(PageQuery):
+    nodes: Annotated[str, Field(description="A hostlist.")] = ""
+
+    @property
+    def names(self) -> list[str] | None:
+        try:
+            return hostlist.expand(self.nodes) if self.nodes else None
+        except ValueError as error:
+            raise BadRequest(f"nodes: {error}") from None
+
+
+class NodeQuery(EventQuery):
+    pool: str = ""
+    state: list[State] = []
+
+    @field_validator("state", mode="before")
+    @classmethod
+    def _split(cls, text: str) -> list[str]:
+        return [word for word in text.split(",") if word]
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class ShutdownBody(Body):
+    force: bool = False
+
+
+class NoteBody(Body):
+    note: Note = ""
+
+
+class HoldBody(NoteBody):
+    duration: Annotated[
+        float | None,
+        BeforeValidator(
+            lambda value: None if value is None else hold_seconds(value),
+            json_schema_input_type=float | str | None,
+        ),
+        Field(description='Seconds, or text such as "1h30m". Without it, the hold lasts until released.'),
+    ] = None
+
+
+def read_query(model: type[Model]) -> Model:
+    given = {key: ",".join(values) for key, values in request.args.lists()}
+    try:
+        return model.model_validate(given)
+    except ValidationError as error:
+        raise _complaint(error, model) from None
+
+
+def read_body(model: type[Model]) -> Model:
+    """A body is JSON whatever its content type says, so `curl -d` works. An empty one means the defaults."""
+    body = request.get_data().removeprefix(codecs.BOM_UTF8).strip()
+    try:
+        return model.model_validate_json(body or b"{}")
+    except ValidationError as error:
+        if error.errors()[0]["type"] == "model_type":
+            raise BadRequest("the body must be a JSON object") from None
+        raise _complaint(error, model) from None
+
+
+def _complaint(error: ValidationError, model: type[BaseModel]) -> BadRequest:
+    return BadRequest("; ".join(describe(error, model, ())[:5]))
