@@ -13,6 +13,19 @@ from nodeops.errors import NodeopsError, SettingsError
 
 # A module is imported only when one of its commands is used.
 _MODULES = {
+    "reporting": ("status", "nodes", "why", "events"),
+    "plan": ("plan",),
+    "requesting": (
+        "shutdown",
+        "cancel",
+        "start",
+        "hold",
+        "release",
+        "recycle",
+        "blacklist",
+        "pause",
+        "resume",
+    ),
     "up": ("up",),
     "run": ("run",),
     "demo": ("demo",),

@@ -39,9 +39,9 @@ def say(text: str = "", *, colour: str | None = None, err: bool = False) -> None
     click.secho(printable(text), fg=colour, err=err)
 
 
-def print_json(report: BaseModel) -> None:
+def print_json(report: BaseModel, indent: int | None = 2) -> None:
     # ASCII only, so that no control character reaches the terminal.
-    click.echo(json.dumps(report.model_dump(mode="json"), indent=2).replace("\x7f", r"\u007f"))
+    click.echo(json.dumps(report.model_dump(mode="json"), indent=indent))
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -49,6 +49,16 @@ class StatusReport(Report):
     def on(self) -> int:
         return count_on(self.nodes)
 
+    @property
+    def notices(self) -> list[str]:
+        """The pauses, and the alerts that `problems` does not already give."""
+        pauses = {f"pool {name}": pool.pause for name, pool in self.pools.items()}
+        return [
+            f"{what} is paused by {pause.by}" + (f": {pause.note}" if pause.note else "")
+            for what, pause in ({"the cluster": self.pause} if self.pause else pauses).items()
+            if pause
+        ] + [alert.sentence for alert in self.alerts if alert.text not in self.problems]
+
 
 def count_on(nodes: dict[State, int]) -> int:
     """Those that count toward `max_nodes`."""

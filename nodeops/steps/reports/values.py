@@ -31,3 +31,8 @@ class AlertReport(Report):
     kind: str
     text: str
     pool: str
+
+    @property
+    def sentence(self) -> str:
+        named = not self.pool or f"pool {self.pool}" in self.text
+        return self.text if named else f"pool {self.pool}: {self.text}"

@@ -1,0 +1,63 @@
+"""`nodeops plan`."""
+
+from collections.abc import Iterable
+
+import click
+
+from nodeops import hostlist
+from nodeops.cli.context import json_option, pass_settings
+from nodeops.cli.terminal import print_json, print_table, say
+from nodeops.errors import NodeopsError
+from nodeops.settings import Settings
+from nodeops.steps import reports
+
+_JOBS_SHOWN = 5
+
+
+@click.command()
+@json_option
+@pass_settings
+def plan(settings: Settings, as_json: bool) -> None:
+    """Show what nodeops would do now, and why.
+
+    Reads the scheduler and the providers, changes nothing, and needs no running service.
+    """
+    from nodeops.steps.preview import preview
+
+    show(reports.plan_report(preview(settings)), as_json)
+
+
+def show(report: reports.PlanReport, as_json: bool) -> None:
+    """Raises NodeopsError afterwards if the plan was made without a provider's list."""
+    blind = [alert.text for alert in report.alerts if alert.kind == "blind"]
+    if as_json:
+        print_json(report)
+    else:
+        _print_for_people(report)
+    if blind:
+        raise NodeopsError("\n".join(f"the plan is incomplete: {' '.join(text.split())}" for text in blind))
+
+
+def _print_for_people(report: reports.PlanReport) -> None:
+    rows = [
+        (verb, hostlist.fold(names), reason)
+        for verb, actions in (("start", report.start), ("shut down", report.shutdown))
+        for reason, names in _by_reason((action.node, action.reason) for action in actions).items()
+    ]
+    for reason, jobs in _by_reason((each.job, each.reason) for each in report.waiting).items():
+        more = f" and {len(jobs) - _JOBS_SHOWN} more" if len(jobs) > _JOBS_SHOWN else ""
+        rows.append(("wait", f"job{'s' * (len(jobs) > 1)} {','.join(jobs[:_JOBS_SHOWN])}{more}", reason))
+    if rows:
+        print_table(("ACTION", "FOR", "REASON"), rows)
+    if not report.start and not report.shutdown:
+        say("nothing to start or shut down")
+    for alert in report.alerts:
+        if alert.kind != "blind":
+            say(f"alert: {alert.sentence}", colour="yellow")
+
+
+def _by_reason(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
+    groups: dict[str, list[str]] = {}
+    for name, reason in pairs:
+        groups.setdefault(reason, []).append(name)
+    return groups
