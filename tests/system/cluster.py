@@ -1,6 +1,6 @@
 """A private Slurm with a real `nodeops up` beside it, for the system tests and the benchmarks.
 
-with Cluster(["NodeName=n[1-2] CPUs=2"], settings={"pools.main.idle_timeout": 5}) as cluster:
+with Cluster(["NodeName=n[1-2] CPUs=2 RealMemory=1000"], settings={"pools.main.idle_timeout": 5}) as cluster:
     job = cluster.occupy("n1")
     with cluster.gates.failing("list"):
         ...
@@ -198,9 +198,19 @@ class Cluster:
             self.wait_job(job, "RUNNING")
         return job
 
-    def finish(self, job):
-        (self.dir / f"finish-{job}").touch()
-        self.wait_job(job, "COMPLETED")
+    def occupy_each(self, *nodes):
+        """Boot the nodes together, with a job on each, and return the jobs once nodeops has seen them."""
+        jobs = [self.occupy(node, wait=False) for node in nodes]
+        for node, job in zip(nodes, jobs, strict=True):
+            self.wait_job(job, "RUNNING")
+            self.wait_state(node, "busy")
+        return jobs
+
+    def finish(self, *jobs):
+        for job in jobs:
+            (self.dir / f"finish-{job}").touch()
+        for job in jobs:
+            self.wait_job(job, "COMPLETED")
 
     def restarts(self, job):
         return int(re.search(r"\sRestarts=(\d+)", self.slurm.run("scontrol", "show", "job", job).stdout)[1])
@@ -217,6 +227,15 @@ class Cluster:
         state = self.slurm.node_state(node) - {"NOT_RESPONDING"}
         return node not in self.power.machines() and state == {"DOWN"} and self.reason(node) == "nodeops: off"
 
+    # Holding the shutdown chain. These need a name that does not end in a digit, or Slurm's hostlists fold it.
+
+    def holding_drain(self, node):
+        return self.gates.holding("scontrol", f"update NodeName=*{node}* State=DRAIN *")
+
+    def holding_recheck(self, node):
+        """Holds the fresh read with which a link begins, if the node is alone in its batch."""
+        return self.gates.holding("scontrol", f"*show node*{node}")
+
     # Waiting
 
     def wait(self, condition, timeout=60):
@@ -231,6 +250,10 @@ class Cluster:
 
     def wait_drained(self, node, timeout=60):
         self.wait(lambda: "DRAIN" in self.slurm.node_state(node), timeout)
+
+    def wait_off(self, *nodes, timeout=60):
+        """The switch has cut the power. Parking takes some seconds more."""
+        self.wait(lambda: all(self.switched(node)[-1:] == ["off"] for node in nodes), timeout)
 
     def wait_parked(self, *nodes, timeout=60):
         """Off at the switch, in nodeops and in Slurm."""
@@ -274,7 +297,8 @@ class Cluster:
             with suppress(subprocess.TimeoutExpired):
                 parts[argv[0]] = self.slurm.run(*argv, check=False, timeout=3).stdout
         with suppress(Exception):
-            parts["records"] = "\n".join(map(str, self.store.records.all().values()))
+            records = self.store.records.all().values()
+            parts["nodes with a machine"] = "\n".join(str(each) for each in records if each.life)
         return "\n".join(f"--- {name}\n{text}" for name, text in parts.items())
 
     def _env(self):

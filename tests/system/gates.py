@@ -17,6 +17,7 @@ for rule in {folder}/{name}.*.rule; do
         exit 1
     fi
     while [ -e "$rule" ]; do sleep 0.1; done
+    [ ! -e "$rule.drop" ] || exit 1
 done
 exec {program} "$@"
 """
@@ -24,7 +25,15 @@ exec {program} "$@"
 
 class Gate:
     def __init__(self, rule):
-        self._caught = rule.with_suffix(".rule.caught")
+        self._rule, self._caught = rule, rule.with_suffix(".rule.caught")
+
+    def open(self):
+        """Let every call through from now on, as the end of the block would."""
+        self._rule.unlink(missing_ok=True)
+
+    def drop(self):
+        """When the gate opens, the calls that it holds exit 1 and do nothing."""
+        self._rule.with_suffix(".rule.drop").touch()
 
     def caught(self):
         """The arguments of each call that has met this gate."""
@@ -63,7 +72,8 @@ class Gates:
         rule = self.folder / f"{name}.{uuid.uuid4().hex}.rule"
         rule.with_suffix(".rule.message").write_text(message)
         rule.write_text(f"{mode} {pattern}\n")
+        gate = Gate(rule)
         try:
-            yield Gate(rule)
+            yield gate
         finally:
-            rule.unlink()
+            gate.open()
