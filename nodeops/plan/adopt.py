@@ -31,6 +31,15 @@ def adopt(draft: Draft, record: NodeRecord, node: SchedulerNode, pool: Pool) -> 
         draft.move(record, State.BOOTING, "adopted: its machine is on", deadline=now + timeout)
 
 
+def adopt_to_destroy(draft: Draft, record: NodeRecord) -> None:
+    """A cloud machine under a blacklisted name would cost money for ever. A server may be on for repair."""
+    listed = draft.machines.get(record.name)
+    if listed and draft.settings.provider_of(record.pool).is_cloud and not draft.stay_reason(record):
+        life = Life(draft.now, machine=listed[0], listed=True, accepted=True)
+        found = record.but(life=life, shutdown=Shutdown(Cause.RECYCLE, State.IDLE))
+        draft.put(found.ordered(None), "found a machine under a blacklisted name; destroying it")
+
+
 def _resume_shutdown(draft: Draft, record: NodeRecord, node: SchedulerNode, pool: Pool) -> None:
     """Its stop may have been sent already, so new work must not win the node back."""
     by = node.ours.removeprefix(shutdowns.OPERATOR_MARK)

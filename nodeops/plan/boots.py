@@ -69,9 +69,12 @@ def _wait(draft: Draft, record: NodeRecord, node: SchedulerNode) -> None:
     elif cause := _failure(draft, record, node, late):
         if stay := draft.stay_reason(record):
             draft.notes[record.name] = f"its boot failed ({cause}), but it is {stay}"
+            draft.failed_but_kept.add(record.name)
             return
         draft.shut_down(record.but(failed_at=draft.now), Cause.FAILED_BOOT, f"failed boot: {cause}")
-        pool_health.note_failed_boot(draft, record, cause)
+        # A machine that was only found, perhaps long stopped, says nothing about the pool's boots.
+        if life.launch:
+            pool_health.note_failed_boot(draft, record, cause)
 
 
 def _failure(draft: Draft, record: NodeRecord, node: SchedulerNode, late: bool) -> str | None:

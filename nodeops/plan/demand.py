@@ -18,7 +18,8 @@ def start_requested(fleet: Fleet) -> None:
                 draft.notes[name] = "asked to start, but it is not free in the scheduler"
             elif limit := fleet.limit_on(record.pool):
                 draft.notes[name] = f"asked to start, but {limit} leaves no room"
-            elif fleet.boot(name, reason):
+            else:
+                fleet.boot(name, reason)
                 budget.take(record.pool)
         if name in roll.booting:
             fleet.kept[name] = reason
@@ -26,8 +27,11 @@ def start_requested(fleet: Fleet) -> None:
 
 def keep_minimums(fleet: Fleet) -> None:
     for name, pool in fleet.draft.settings.pools.items():
-        while fleet.rolls[name].on < pool.min_nodes and fleet.grow(name, f"min_nodes is {pool.min_nodes}"):
-            pass
+        roll, reason = fleet.rolls[name], f"min_nodes is {pool.min_nodes}"
+        while roll.on < pool.min_nodes:
+            if not fleet.grow(name, reason):
+                _say_why_short(fleet, name, reason, roll.on)
+                break
 
 
 def serve_queue(fleet: Fleet, exceptions: Exceptions) -> Cover:
@@ -43,13 +47,15 @@ def serve_queue(fleet: Fleet, exceptions: Exceptions) -> Cover:
         roll = fleet.rolls[pool := draft.records[name].pool]
         if name in roll.draining:
             fleet.win_back(name, reason)
-        elif name in roll.off and not fleet.boot(name, reason, use.job, use.together):
+        elif name in roll.off and fleet.breaker_allows(pool):
+            fleet.boot(name, reason, use.job, use.together)
+        elif name in roll.off:
             fleet.budget.take(pool, -1)
         fleet.kept[name] = reason
     return answer
 
 
-def keep_spares(fleet: Fleet) -> None:
+def keep_spares(fleet: Fleet, may_grow: bool) -> None:
     draft = fleet.draft
     for name, pool in draft.settings.pools.items():
         if not pool.spare_nodes:
@@ -63,6 +69,16 @@ def keep_spares(fleet: Fleet) -> None:
             if node not in fleet.kept and not draft.nodes[node].reservations
         ]
         spares = free[: pool.spare_nodes]
-        while len(spares) < pool.spare_nodes and (node := fleet.grow(name, reason)):
+        while may_grow and len(spares) < pool.spare_nodes and (node := fleet.grow(name, reason)):
             spares.append(node)
+        if may_grow and len(spares) < pool.spare_nodes:
+            _say_why_short(fleet, name, reason, len(spares))
         fleet.kept.update(dict.fromkeys(spares, reason))
+
+
+def _say_why_short(fleet: Fleet, pool: str, wish: str, has: int) -> None:
+    """A pause, a rest, a breaker and a bad read each speak for themselves."""
+    room, limit = fleet.budget.tightest(pool)
+    if fleet.budget.pools[pool].yields and fleet.breaker_allows(pool):
+        cause = "none of its other nodes can boot" if room else f"{limit} leaves no room"
+        fleet.draft.alert("short", f"{wish} in pool {pool}, but it has {has}: {cause}", pool)

@@ -39,6 +39,7 @@ class Draft:
         self.records = dict(snapshot.records)
         self.health = {name: snapshot.memory.pools.get(name, _HEALTHY) for name in settings.pools}
         self.notes: dict[str, str] = {}
+        self.failed_but_kept: set[str] = set()  # booting nodes that no job should wait for
         self.alerts: list[Alert] = []
         self.events: list[Event] = []
         self._changed: dict[str, list[Event]] = {}
@@ -56,9 +57,8 @@ class Draft:
             if snapshot.machines.get(pool.provider, ()) is not None:
                 self.listed_at[name] = polls.get(provider_poll(pool.provider), _NEVER).read_at
         self.machines: dict[str, list[Machine]] = defaultdict(list)  # by node
-        self.unplaced: list[
-            tuple[str, Machine]
-        ] = []  # tagged as ours, yet of no node in that provider's pools
+        # With their providers: tagged as ours, yet of no node in that provider's pools.
+        self.unplaced: list[tuple[str, Machine]] = []
         self._sort_machines()
 
     def managed(self) -> Iterator[tuple[NodeRecord, SchedulerNode, Pool]]:

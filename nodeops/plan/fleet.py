@@ -7,7 +7,7 @@ from nodeops.model import Cause, Life, NodeRecord, SchedulerNode
 from nodeops.plan import parking, pool_health, shutdowns
 from nodeops.plan.cover import Offer, Tier
 from nodeops.plan.draft import Draft
-from nodeops.plan.limits import budget_for, usage
+from nodeops.plan.limits import budget_for, is_over_a_limit, usage
 from nodeops.plan.machines import loss
 
 
@@ -35,7 +35,6 @@ class Fleet:
         self.kept: dict[str, str] = {}  # idle or booting node -> why it is needed
         self._unavailable: dict[str, str] = {}
         self._booted: list[str] = []
-        self._trials: dict[str, str] = {}
         last: list[NodeRecord] = []
         for record, node, _ in draft.managed():
             roll, state, name = self.rolls[record.pool], record.state, record.name
@@ -48,14 +47,12 @@ class Fleet:
                     roll.off[name] = None
             elif state is State.BUSY:
                 roll.busy += 1
+            elif state is State.IDLE:
+                roll.idle[name] = None
+            elif state is State.BOOTING:
+                roll.booting[name] = None
             else:
-                (
-                    roll.idle
-                    if state is State.IDLE
-                    else roll.booting
-                    if state is State.BOOTING
-                    else roll.draining
-                )[name] = None
+                roll.draining[name] = None
         for record in sorted(last, key=lambda record: (bool(record.resting(draft.now)), record.failed_at)):
             self.rolls[record.pool].off[record.name] = None
 
@@ -77,6 +74,10 @@ class Fleet:
             offers += [Offer(draft.nodes[name], pool, Tier.OFF) for name in roll.off]
         return offers
 
+    def is_off(self, name: str) -> bool:
+        pool = self.draft.settings.pool_of.get(name)
+        return pool is not None and name in self.rolls[pool].off
+
     def limit_on(self, pool: str) -> str | None:
         """The limit in the settings that forbids a pool one more machine, or None."""
         allowance = self.budget.pools[pool]
@@ -92,30 +93,29 @@ class Fleet:
     def grow(self, pool: str, reason: str) -> str | None:
         """Add one node to a pool: a draining one if possible, else a boot within the budget."""
         roll = self.rolls[pool]
-        if roll.draining:
+        if roll.draining and not is_over_a_limit(self.budget, pool):
             name = next(iter(roll.draining))
             self.win_back(name, reason)
             return name
-        if roll.off and self.budget.room(pool) and self.boot(name := next(iter(roll.off)), reason):
+        if roll.off and self.budget.room(pool) and self.breaker_allows(pool):
+            self.boot(name := next(iter(roll.off)), reason)
             self.budget.take(pool)
             return name
         return None
 
-    def boot(self, name: str, reason: str, job: str = "", together: bool = False) -> bool:
-        """Boot an off node. The caller minds the budget."""
+    def breaker_allows(self, pool: str) -> bool:
+        """A tripped breaker tries one node, however many a job wants. The rest follow once that has joined."""
+        return not (self.rolls[pool].booting and pool_health.is_tripped(self.draft, pool))
+
+    def boot(self, name: str, reason: str, job: str = "", together: bool = False) -> None:
+        """Boot an off node. The caller minds the budget and the breaker."""
         draft, record = self.draft, self.draft.records[name]
-        # A tripped breaker lets through one node, or one job's nodes.
-        if pool_health.is_tripped(draft, record.pool) and self._trials.setdefault(
-            record.pool, job or name
-        ) != (job or name):
-            return False
         life = Life(draft.now, job=job, together=together)
         draft.move(record, State.BOOTING, reason, life=life, old_registration=draft.nodes[name].registration)
         roll = self.rolls[record.pool]
         del roll.off[name]
         roll.booting[name] = None
         self._booted.append(name)
-        return True
 
     def win_back(self, name: str, reason: str) -> None:
         draft, record = self.draft, self.draft.records[name]
@@ -147,6 +147,8 @@ class Fleet:
             record.shutdown and (record.shutdown.cause is not Cause.IDLE or record.recycle)
         ):
             return "shutting down"
+        if record.name in self.draft.failed_but_kept:
+            return "down"
         if state is not State.BOOTING and (state is State.DOWN or node.fault):
             return "down"
         assert record.life is not None

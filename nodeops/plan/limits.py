@@ -1,6 +1,7 @@
 """What is on, what it costs, and what the limits leave."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from nodeops.lifecycle import State
@@ -58,10 +59,23 @@ def budget_for(draft: Draft, used: dict[str, Usage]) -> Budget:
     )
 
 
+def is_over_a_limit(budget: Budget, pool: str, boots: Mapping[str, int] | None = None) -> bool:
+    """Whether a limit that one machine fewer in this pool would ease is passed, or would be with these boots."""
+    boots, allowance = boots or {}, budget.pools[pool]
+    if budget.taken.get(pool, 0) + boots.get(pool, 0) > allowance.room:
+        return True
+    if budget.max_nodes is not None and budget.nodes + sum(boots.values()) > budget.max_nodes:
+        return True
+    if budget.max_price is None or not allowance.price:
+        return False
+    more = sum(count * budget.pools[name].price for name, count in boots.items())
+    return round(budget.spend + more - budget.max_price, 6) > 0
+
+
 def _allowance(draft: Draft, name: str, use: Usage) -> Allowance:
     pool, health = draft.settings.pools[name], draft.health[name]
     room, limit = pool.most - use.counted, f"max_nodes {pool.most} of pool {name}"
-    if closed := _closure(draft, name, use):
+    if closed := _closure(draft, name):
         return Allowance(pool.price_per_hour, pool.most, min(room, 0), closed, yields=False)
     # Once the probe is due, the ceiling is lifted; the provider's answer sets it again or clears it.
     if health.quota is not None and draft.now < health.probe_at and health.quota - use.paid < room:
@@ -72,7 +86,7 @@ def _allowance(draft: Draft, name: str, use: Usage) -> Allowance:
     return Allowance(pool.price_per_hour, pool.most, room, limit)
 
 
-def _closure(draft: Draft, name: str, use: Usage) -> str | None:
+def _closure(draft: Draft, name: str) -> str | None:
     """What, other than a limit, keeps a pool from booting anything."""
     health = draft.health[name]
     if pause := pause_of(draft.snapshot.pauses, name):
@@ -81,6 +95,13 @@ def _closure(draft: Draft, name: str, use: Usage) -> str | None:
         return f"pool {name} ({draft.blind[name]})"
     if draft.now < health.rest_until:
         return f"pool {name} (resting; {health.rest_reason})"
-    if pool_health.is_tripped(draft, name) and (draft.now < health.retry_at or use.states[State.BOOTING]):
+    if pool_health.is_tripped(draft, name) and (draft.now < health.retry_at or _is_on_trial(draft, name)):
         return f"pool {name} (its breaker is open after {health.boot_failures} failed boots)"
     return None
+
+
+def _is_on_trial(draft: Draft, pool: str) -> bool:
+    return any(
+        draft.records[name].state is State.BOOTING and name not in draft.failed_but_kept
+        for name in draft.settings.pools[pool].nodes
+    )

@@ -4,7 +4,7 @@ from nodeops.durations import duration
 from nodeops.lifecycle import JOINED, State
 from nodeops.model import BlacklistEntry, BlacklistKind, NodeRecord, SchedulerNode
 from nodeops.plan import parking, shutdowns
-from nodeops.plan.adopt import adopt
+from nodeops.plan.adopt import adopt, adopt_to_destroy
 from nodeops.plan.boots import follow_boots, has_registered
 from nodeops.plan.draft import Draft
 from nodeops.plan.machines import follow_machine, is_gone, loss
@@ -30,7 +30,9 @@ def observe(draft: Draft) -> None:
         elif record.state is State.DRAINING:
             if back := shutdowns.abandoned(record, node, pool, draft.snapshot.pauses, draft.now):
                 _put_back(draft, back, node)
-        elif sighted and record.shutdown and not _follow_stop(draft, record, node, pool):
+        elif sighted and not record.shutdown:
+            adopt_to_destroy(draft, record)
+        elif sighted and not _follow_stop(draft, record, node, pool):
             overdue.append(record.name)
     follow_boots(draft, booting)
     _blacklist(draft, overdue)
@@ -38,7 +40,14 @@ def observe(draft: Draft) -> None:
 
 def _follow_service(draft: Draft, record: NodeRecord, node: SchedulerNode) -> None:
     lost = loss(draft, record)
-    if node.claim and lost and not node.busy and record.state is State.DOWN:
+    # A stopped machine still exists, so it stays on the record.
+    if (
+        node.claim
+        and lost
+        and record.name not in draft.machines
+        and not node.busy
+        and record.state is State.DOWN
+    ):
         draft.switch_off(
             record.but(old_registration=node.registration), f"{lost}, while claimed: {node.claim}"
         )

@@ -9,9 +9,11 @@ from nodeops.plan.draft import Draft
 from nodeops.plan.fleet import Fleet
 from nodeops.plan.observe import observe
 from nodeops.plan.orders import give_orders
+from nodeops.plan.room import make_room
 from nodeops.plan.stuck import Watches
 from nodeops.plan.summary import summarise
 from nodeops.plan.unhealthy import replace_dead
+from nodeops.plan.waste import report_waste
 from nodeops.plan.weights import weights_to_set
 from nodeops.settings import Settings
 
@@ -30,6 +32,7 @@ def plan(snapshot: Snapshot, settings: Settings, now: float) -> Plan:
     watches = Watches(draft)
     answer = _resize(draft, watches)
     watch = give_orders(draft)
+    report_waste(draft)
 
     impossible = tuple(Wait(wait.jobs, f"can never run: {wait.reason}") for wait in answer.impossible)
     waiting = (*answer.waiting, *impossible, *watches.update(answer), *snapshot.scheduler.queue.blocked)
@@ -56,9 +59,10 @@ def _resize(draft: Draft, watches: Watches) -> Cover:
     fleet = Fleet(draft)
     demand.start_requested(fleet)
     demand.keep_minimums(fleet)
-    answer = demand.serve_queue(fleet, watches.exceptions())
-    if not retire.make_room(fleet, answer):
-        demand.keep_spares(fleet)
+    exceptions = watches.exceptions()
+    answer = demand.serve_queue(fleet, exceptions)
+    room_is_wanted = make_room(fleet, answer, exceptions)
+    demand.keep_spares(fleet, may_grow=not room_is_wanted)
     fleet.set_deadlines()
     retire.drop_unwanted_boots(fleet)
     retire.retire_idle(fleet)

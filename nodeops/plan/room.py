@@ -1,0 +1,84 @@
+"""Retires idle nodes early, where a limit is passed or keeps a job waiting."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+from nodeops.lifecycle import State
+from nodeops.model import NodeRecord
+from nodeops.plan.budget import Budget
+from nodeops.plan.cover import Cover, Exceptions, Use
+from nodeops.plan.fleet import Fleet
+from nodeops.plan.limits import is_over_a_limit
+from nodeops.plan.packing import cover
+from nodeops.plan.retire import must_stay, retire
+
+
+def make_room(fleet: Fleet, answer: Cover, exceptions: Exceptions) -> bool:
+    """True if a job waits for the room that is being made."""
+    budget = fleet.budget
+    if not answer.shortfalls and not any(is_over_a_limit(budget, pool) for pool in budget.pools):
+        return False
+    soon = _once_stops_end(fleet)
+    _ease(fleet, soon, _dispensable(fleet, answer.reserved), {}, "a limit is exceeded")
+    if not answer.shortfalls:
+        return False
+
+    idle = _dispensable(fleet, answer.reserved)
+    if not idle and soon.nodes == budget.nodes:
+        return False
+    used = _used_without(fleet, soon, idle, exceptions)
+    wanted = [name for name in used if fleet.is_off(name)]
+    if not wanted:
+        return False
+    for name, use in used.items():
+        fleet.kept.setdefault(name, f"needed for job {use.job}")
+    boots = Counter(fleet.draft.records[name].pool for name in wanted)
+    reason = f"making room under the limits for job {used[wanted[0]].job}"
+    _ease(fleet, soon, [record for record in idle if record.name not in used], boots, reason)
+    return True
+
+
+def _used_without(
+    fleet: Fleet, soon: Budget, idle: list[NodeRecord], exceptions: Exceptions
+) -> dict[str, Use]:
+    """The nodes that the queue would use if these were gone. Only the packing knows what part of a lack is of use."""
+    freed, gone = soon.copy(), {record.name for record in idle}
+    for record in idle:
+        freed.take(record.pool, -1)
+    # A pause, a rest or a breaker is not lifted by stopping nodes.
+    freed.taken = {
+        pool: count for pool, count in freed.taken.items() if freed.pools[pool].yields or count > 0
+    }
+    offers = [offer for offer in fleet.offers() if offer.node.name not in gone]
+    return cover(fleet.draft.snapshot.scheduler.queue, offers, freed, exceptions).used
+
+
+def _dispensable(fleet: Fleet, reserved: Mapping[str, Use]) -> list[NodeRecord]:
+    """The idle nodes that could go at once, the dearest first."""
+    draft, found = fleet.draft, []
+    for name, pool in sorted(draft.settings.pools.items(), key=lambda each: -each[1].price_per_hour):
+        roll = fleet.rolls[name]
+        idle = [draft.records[node] for node in roll.idle if node not in reserved]
+        found += [record for record in idle if not must_stay(fleet, record)][
+            : max(roll.on - pool.min_nodes, 0)
+        ]
+    return found
+
+
+def _ease(fleet: Fleet, soon: Budget, idle: list[NodeRecord], boots: Mapping[str, int], reason: str) -> None:
+    """Retire as few of `idle` as bring `boots` within the limits. `soon` then counts them as gone."""
+    # Only a pool's own nodes ease its own limit, so those go first.
+    own_limits = Budget(soon.pools, taken=soon.taken)
+    for limits in (own_limits, soon):
+        for record in idle:
+            if record.name in fleet.rolls[record.pool].idle and is_over_a_limit(limits, record.pool, boots):
+                soon.take(record.pool, -1)
+                retire(fleet, record, reason)
+
+
+def _once_stops_end(fleet: Fleet) -> Budget:
+    draft, soon = fleet.draft, fleet.budget.copy()
+    for record, node, _ in draft.managed():
+        if record.shutdown and record.state is not State.BLACKLISTED and record.has_machine and not node.busy:
+            soon.take(record.pool, -1)
+    return soon

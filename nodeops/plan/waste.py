@@ -1,0 +1,31 @@
+"""Warns of machines that stay on, without work, for longer than any setting asks."""
+
+from nodeops import hostlist
+from nodeops.durations import duration
+from nodeops.lifecycle import State
+from nodeops.plan.draft import Draft
+
+_PATIENCE = 3600
+
+
+def report_waste(draft: Draft) -> None:
+    unused, undrained, price = [], [], 0.0
+    for record, node, pool in draft.managed():
+        if record.life is None or node.busy:
+            continue
+        if record.state is State.DRAINING and draft.now > record.deadline > 0:
+            undrained.append(record.name)
+        elif (
+            pool.price_per_hour
+            and not record.shutdown
+            and draft.now > record.since + pool.idle_timeout + _PATIENCE
+            and (record.state is not State.IDLE or draft.stay_reason(record))
+        ):
+            unused.append(record.name)
+            price += pool.price_per_hour
+    if unused:
+        text = f"{hostlist.fold(unused)} cost {price:g} an hour and ran no job for over {duration(_PATIENCE)}"
+        draft.alert("waste", f"{text}; `nodeops why NODE` says what keeps each")
+    if undrained:
+        text = f"{hostlist.fold(undrained)} are empty but still draining after stop_timeout"
+        draft.alert("drain", f"{text}; see the workers' logs")

@@ -1,0 +1,189 @@
+"""A tiny builder of snapshots. Nodes are a0, a1, ... in pool `a`; jobs are j0, j1, ... in rank order."""
+
+from collections import Counter
+
+from msgspec.structs import replace
+
+from nodeops.lifecycle import State
+from nodeops.model import (
+    SCHEDULER,
+    Cause,
+    Failure,
+    Hardware,
+    Life,
+    Machine,
+    Memory,
+    NodeRecord,
+    PlacedJob,
+    Poll,
+    SchedulerNode,
+    SchedulerView,
+    Shutdown,
+    Snapshot,
+    provider_poll,
+)
+from nodeops.plan import plan
+from nodeops.settings import Settings
+from nodeops.settings.providers import ProviderBase
+from tests.plan.packing.cluster import job, queue_of
+
+HOUR = 3600
+PROVIDER = provider_poll("p")
+
+
+class Cloud(ProviderBase):
+    is_cloud = True
+
+
+class Rack(ProviderBase):
+    is_cloud = False
+
+
+def settings_of(pools, provider=Cloud, limits=None, policy=None):
+    """Each pool may also give its `size`, and the `cpus` of its nodes."""
+    tables = {
+        name: {"provider": "p", "nodes": f"{name}[0-{pool.get('size', 8) - 1}]"}
+        | {key: value for key, value in pool.items() if key not in ("size", "cpus")}
+        for name, pool in pools.items()
+    }
+    return Settings(
+        cluster="lab", providers={"p": provider()}, pools=tables, limits=limits or {}, policy=policy or {}
+    )
+
+
+def hardware_of(name, pool):
+    """A node's one feature is the name of its pool."""
+    return Hardware(cpus=pool.get("cpus", 1), features=(name,))
+
+
+def jobs(count=1, on="", **shape):
+    return [job(features=((on,),) if on else (), **shape)] * count
+
+
+class Scene:
+    """Every node starts off and parked. `run` makes a pass and keeps what it decided."""
+
+    def __init__(self, provider=Cloud, limits=None, policy=None, **pools):
+        pools = pools or {"a": {}}
+        self.settings = settings_of(pools, provider, limits, policy)
+        self.now = 100.0 * HOUR
+        self.records, self.nodes, self.machines = {}, {}, {}
+        self.queue, self.polls, self.pauses, self.resets, self.memory = [], {}, {}, {}, Memory()
+        for name, pool in self.settings.pool_of.items():
+            self.records[name] = NodeRecord(name, pool)
+            self.nodes[name] = SchedulerNode(name, hardware_of(pool, pools[pool]), down=True, ours="off")
+
+    def node(self, names, **changes):
+        for name in names.split():
+            self.nodes[name] = replace(self.nodes[name], **changes)
+        return self
+
+    def record(self, names, **changes):
+        for name in names.split():
+            self.records[name] = self.records[name].but(**changes)
+        return self
+
+    def machine(self, name, id=None, **changes):
+        id = id or f"i-{name}"
+        self.machines[id] = Machine(id, name, **{"pool": self.settings.pool_of.get(name, "a")} | changes)
+        return self.machines[id]
+
+    def booting(self, names, age=0):
+        for name in names.split():
+            life = Life(
+                self.now - age, 900, launch="key", accepted=True, listed=True, machine=self.machine(name)
+            )
+            self.record(
+                name, state=State.BOOTING, life=life, since=life.started_at, deadline=life.started_at + 900
+            )
+        return self
+
+    def join(self, names):
+        return self.node(names, up=True, down=False, ours="", registration=str(self.now))
+
+    def idle(self, names, age=HOUR):
+        self.booting(names, age).join(names)
+        for name in names.split():
+            self.records[name] = self.records[name].with_life(joined=True).but(state=State.IDLE, deadline=0)
+        return self
+
+    def busy(self, names):
+        self.idle(names).record(names, state=State.BUSY)
+        return self.node(names, allocated=True, used_cpus=999, jobs=(PlacedJob("running"),))
+
+    def draining(self, names, cause=Cause.IDLE, **shutdown):
+        self.idle(names).node(names, drained=True, ours=f"shutdown ({cause})")
+        shutdown = Shutdown(cause, State.IDLE, drained=True, **shutdown)
+        return self.record(names, state=State.DRAINING, shutdown=shutdown, deadline=self.now + 600)
+
+    def stopping(self, names):
+        self.draining(names, stop_sent_at=self.now)
+        return self.record(names, state=State.STOPPING, called_at=self.now)
+
+    def dead(self, names):
+        return self.idle(names).node(names, up=False, down=True, fault="Not responding")
+
+    def vanish(self, names):
+        self.machines = {id: each for id, each in self.machines.items() if each.node not in names.split()}
+        return self
+
+    def answer(self, names, failure=None):
+        """The provider accepts these boots, or refuses them."""
+        for name in names:
+            outcome = (
+                {"failure": Failure(failure, "says the cloud")}
+                if failure
+                else {"accepted": True, "machine": self.machine(name)}
+            )
+            self.records[name] = (
+                self.records[name].with_life(launch="key", sent_at=self.now, **outcome).ordered(None)
+            )
+        return self
+
+    def snapshot(self):
+        return Snapshot(
+            dict(self.records),
+            SchedulerView(dict(self.nodes), queue_of(self.queue)),
+            {"p": tuple(self.machines.values())},
+            {SCHEDULER: Poll(self.now), PROVIDER: Poll(self.now)} | self.polls,
+            self.memory,
+            dict(self.pauses),
+            dict(self.resets),
+        )
+
+    def run(self, queue=None, after=1):
+        self.now += after
+        self.queue = self.queue if queue is None else queue
+        self.plan = plan(self.snapshot(), self.settings, self.now)
+        self.records |= {move.new.name: move.new for move in self.plan.moves}
+        self.memory = self.plan.memory
+        return self
+
+    def entered(self, state):
+        events = [event for move in self.plan.moves for event in move.events]
+        return [event.node for event in events if event.new is state is not event.old]
+
+    @property
+    def started(self):
+        return self.entered(State.BOOTING)
+
+    @property
+    def boots(self):
+        return dict(Counter(self.records[name].pool for name in self.started))
+
+    @property
+    def drained(self):
+        return self.entered(State.DRAINING)
+
+    @property
+    def alerts(self):
+        return {alert.kind: alert.text for alert in self.plan.summary.alerts}
+
+    def why(self, name):
+        if name in self.records:
+            return self.plan.notes.get(name) or self.records[name].reason
+        (reason,) = [wait.reason for wait in self.plan.waiting if name in wait.jobs]
+        return reason
+
+    def __getitem__(self, name):
+        return self.records[name]

@@ -1,0 +1,179 @@
+"""A scheduler and a provider that behave as Slurm and a cloud do, and fail the test when a promise is broken."""
+
+from itertools import count
+
+from msgspec.structs import replace
+
+from nodeops.model import (
+    Failure,
+    FailureKind,
+    Job,
+    JobGroup,
+    Machine,
+    PlacedJob,
+    Queue,
+    SchedulerView,
+    Status,
+)
+from nodeops.providers import Report
+
+SILENCE = 120  # until the scheduler finds a node dead
+
+
+class Scheduler:
+    def __init__(self, nodes, provider):
+        self.nodes, self._provider = nodes, provider
+        self.pending = {}  # id -> shape, seconds
+        self.running = {}  # id -> shape, seconds, nodes, end
+        self._heard = {}
+
+    def set(self, name, **changes):
+        self.nodes[name] = replace(self.nodes[name], **changes)
+
+    def advance(self, now):
+        for name, node in self.nodes.items():
+            if daemon := self._provider.daemon(name):
+                self._heard[name] = now
+                if daemon != node.registration:
+                    self.requeue(name)
+                    self.set(name, registration=daemon)
+                    if not node.claim:
+                        self.set(name, up=True, down=False, fault="", ours=node.ours if node.drained else "")
+            elif node.up and now > self._heard[name] + SILENCE:
+                self.requeue(name)
+                self.set(name, up=False, down=True, fault="" if node.ours or node.claim else "Not responding")
+        for id, (_, _, names, end) in list(self.running.items()):
+            if now >= end and all(map(self._provider.daemon, names)):
+                self._release(id)
+        for id, (shape, seconds) in list(self.pending.items()):
+            fitting = [node for node in self.nodes.values() if _takes(node, shape)]
+            fitting.sort(key=lambda node: (node.weight, -node.used_cpus))
+            if len(fitting) >= shape.nodes:
+                chosen = fitting[: shape.nodes]
+                self.running[id] = (*self.pending.pop(id), [node.name for node in chosen], now + seconds)
+                for node in chosen:
+                    self.set(
+                        node.name,
+                        jobs=(*node.jobs, PlacedJob(id)),
+                        used_cpus=node.used_cpus + shape.cpus_per_task,
+                    )
+
+    def requeue(self, name):
+        for job in self.nodes[name].jobs:
+            self.pending[job.id] = self._release(job.id)
+
+    def _release(self, id):
+        shape, seconds, names, _ = self.running.pop(id)
+        for node in [self.nodes[name] for name in names]:
+            others = tuple(job for job in node.jobs if job.id != id)
+            self.set(node.name, jobs=others, used_cpus=node.used_cpus - shape.cpus_per_task)
+        return shape, seconds
+
+    def read(self):
+        groups = {}
+        for rank, (id, (shape, _)) in enumerate(self.pending.items()):
+            groups.setdefault(shape, []).append(Job(id, rank))
+        queue = Queue(tuple(JobGroup((shape,), tuple(jobs)) for shape, jobs in groups.items()))
+        return SchedulerView(dict(self.nodes), queue, settle=20)
+
+    def inspect(self, names):
+        return {name: self.nodes[name] for name in names}
+
+    def answering(self, nodes):
+        return {node.name for node in nodes if self._provider.daemon(node.name)}
+
+    def drain(self, nodes, reason):
+        for node in nodes:
+            self.set(node.name, drained=True, fault="", ours="" if node.claim else reason)
+
+    def evict(self, nodes, reason):
+        self.drain(nodes, reason)
+        self._mark_down(nodes)
+
+    def admit(self, nodes):
+        for node in nodes:
+            assert not self.nodes[node.name].claim, "people win"
+            self._heard.setdefault(node.name, 0)
+            self.set(node.name, up=True, down=False, drained=False, ours="")
+
+    def park(self, nodes, reason, drained=False):
+        for node in nodes:
+            assert not self.nodes[node.name].claim, "people win"
+            self.set(node.name, drained=drained, ours=reason, fault="")
+        self._mark_down(nodes)
+
+    def withhold(self, nodes, reason):
+        self.park(nodes, reason, drained=True)
+
+    def _mark_down(self, nodes):
+        for node in nodes:
+            assert not (self.nodes[node.name].jobs and self._provider.daemon(node.name)), "no job dies"
+            self.requeue(node.name)
+            self.set(node.name, up=False, down=True)
+
+
+def _takes(node, shape):
+    wanted = shape.features[0][0] if shape.features else node.hardware.features[0]
+    room = node.hardware.cpus - node.used_cpus
+    return node.up and not node.drained and wanted in node.hardware.features and room >= shape.cpus_per_task
+
+
+class Provider:
+    """`trouble` is a kind of failure that every start meets, "bad image", "won't stop" or None."""
+
+    def __init__(self, settings, now, before_stop):
+        self._settings, self._now, self._before_stop = settings, now, before_stop
+        self._is_cloud = settings.providers["p"].is_cloud
+        self._serial = count()
+        self._made = {}  # launch, node -> machine
+        self.alive = {}  # node -> machine
+        self.born = {}  # node -> when
+        self.daemons = {}  # node -> its registration
+        self.trouble = None
+        self.starts = self.stops = 0
+
+    def daemon(self, name):
+        return self.daemons.get(name) if name in self.alive and self._now() > self.born[name] + 40 else None
+
+    def listed(self):
+        lag = 30 if self._is_cloud else 0
+        return tuple(machine for name, machine in self.alive.items() if self._now() > self.born[name] + lag)
+
+    def make(self, name, key=""):
+        serial = str(next(self._serial))
+        machine = Machine(f"i-{serial}", name, self._settings.pool_of[name], launch=key)
+        self.alive[name], self.born[name] = machine if self._is_cloud else Machine(name, name), self._now()
+        self.daemons[name] = None if self.trouble == "bad image" else serial
+        return self.alive[name]
+
+    def preempt(self, name):
+        self.daemons[name] = None
+        if self._is_cloud:
+            self.alive[name] = replace(self.alive[name], status=Status.STOPPED, detail="preempted")
+        else:
+            del self.alive[name]
+
+    def start(self, launch, nodes, expiry):
+        report = Report()
+        for name in nodes:
+            known = self._made.get((launch.key, name))
+            if not known and self.trouble in list(FailureKind):
+                report.failed[name] = Failure(self.trouble, "says the provider")
+                if self.trouble is not FailureKind.OUTCOME_UNKNOWN:
+                    continue
+            if not known:
+                assert name not in self.alive, "no machine is made twice"
+                self._made[launch.key, name] = known = self.make(name, launch.key)
+                self.starts += 1
+            if name not in report.failed:
+                report.done[name] = known
+        return report
+
+    def stop(self, machines, progress, expiry):
+        for machine in machines:
+            if machine.node in self.alive and self.alive[machine.node].id == machine.id:
+                self._before_stop(machine.node)
+                if self.trouble != "won't stop":
+                    del self.alive[machine.node]
+                    self.stops += 1
+        return Report(done=dict.fromkeys(machine.id for machine in machines))

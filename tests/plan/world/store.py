@@ -1,0 +1,48 @@
+"""As much of the store as the steps use, with a clock that the test sets."""
+
+from contextlib import nullcontext
+from types import SimpleNamespace
+
+from nodeops.model import SchedulerView
+
+
+class Records(dict):
+    def get(self, names):
+        return {name: self[name] for name in names if name in self}
+
+    def update(self, names, change, missing=None):
+        olds = [self[name] if name in self else missing(name) for name in names if missing or name in self]
+        moves = [move for old in olds if (move := change(old))]
+        self |= {move.new.name: move.new for move in moves}
+        return {move.new.name: move.new for move in moves}
+
+
+class MemoryStore:
+    def __init__(self):
+        self.time = 1e6
+        self.records, self.view = Records(), SchedulerView()
+        self.polls, self.machines, self.pauses, self.resets, launches = {}, {}, {}, {}, {}
+        self.events = SimpleNamespace(add=lambda events: None)
+        self.bell = SimpleNamespace(ring=lambda name, at=0: None)
+        self.launches = SimpleNamespace(put_once=lambda launch: launches.setdefault(launch.key, launch))
+        self.views = SimpleNamespace(
+            polls=lambda: self.polls, scheduler=lambda: self.view, machines=lambda names: self.machines
+        )
+        self.passes = SimpleNamespace(
+            lost_at=lambda: 0, pauses=lambda: self.pauses, pause=self.pauses.__setitem__, resume=self._resume
+        )
+        self.throttles = SimpleNamespace(
+            until=lambda name: 0, back_off=lambda name, now, wait: now + 20, relax=lambda name: None
+        )
+
+    def now(self):
+        self.time += 0.001
+        return self.time
+
+    def window(self, name, size):
+        return SimpleNamespace(turn=lambda: nullcontext(True))
+
+    def _resume(self, pools, now):
+        for pool in pools:
+            self.pauses.pop(pool, None)
+            self.resets[pool] = now

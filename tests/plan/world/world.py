@@ -1,0 +1,163 @@
+"""Steps the whole loop through time, and checks the promises at every pass."""
+
+from collections import Counter
+from contextlib import suppress
+from itertools import count
+from types import SimpleNamespace
+
+from nodeops.lifecycle import State
+from nodeops.model import SCHEDULER, Cause, Memory, Poll, SchedulerNode, Shape, Snapshot, Work
+from nodeops.plan import plan
+from nodeops.steps import boot, chores, destroy, shutdown
+from nodeops.steps.calls import TryAgain
+from nodeops.steps.reconcile import orders_for
+from nodeops.steps.requests import Requests
+from tests.plan.scene import PROVIDER, hardware_of, settings_of
+from tests.plan.world.outside import Provider, Scheduler
+from tests.plan.world.store import MemoryStore
+
+TICK = 15
+
+
+class World:
+    """`fate()` says what becomes of each link of each order: "done", "lost", "late" or "twice"."""
+
+    def __init__(self, pools, provider, limits):
+        self.settings = settings = settings_of(
+            pools, provider, limits, {"breaker_retry": 120, "pool_rest": 30}
+        )
+        self.store = MemoryStore()
+        self.provider = Provider(settings, lambda: self.store.time, self._check_stop)
+        nodes = {
+            name: SchedulerNode(name, hardware_of(pool, pools[pool]), down=True, ours="off")
+            for name, pool in settings.pool_of.items()
+        }
+        self.scheduler = Scheduler(nodes, self.provider)
+        self.requests = Requests(settings, self.store, "ann")
+        self._context = SimpleNamespace(
+            settings=settings, store=self.store, scheduler=self.scheduler, provider=lambda name: self.provider
+        )
+        self.memory, self.fate, self.unreadable, self.events = Memory(), lambda: "done", None, []
+        self._mail, self._ids = [], count()
+
+    def submit(self, cpus, nodes, pool, seconds):
+        features = ((pool,),) if pool else ()
+        shape = Shape(nodes=nodes, max_nodes=nodes, tasks=nodes, cpus_per_task=cpus, features=features)
+        self.scheduler.pending[f"j{next(self._ids)}"] = (shape, seconds)
+
+    def run(self, seconds, until=lambda: False):
+        for _ in range(seconds // TICK):
+            self.store.time += TICK
+            self._poll()
+            # Jobs land between the read and what is done about it.
+            self.scheduler.advance(self.store.time)
+            self._pass()
+            self._work()
+            if until():
+                return True
+        return False
+
+    def _poll(self):
+        store = self.store
+        for name in (SCHEDULER, PROVIDER):
+            if name == self.unreadable:
+                store.polls[name] = Poll(store.polls.get(name, Poll()).read_at, error="timed out")
+                continue
+            store.polls[name] = Poll(store.now())
+            if name == SCHEDULER:
+                store.view = self.scheduler.read()
+            else:
+                store.machines = {"p": self.provider.listed()}
+
+    def _pass(self):
+        store = self.store
+        snapshot = Snapshot(
+            dict(store.records),
+            store.view,
+            store.machines,
+            store.polls,
+            self.memory,
+            store.pauses,
+            dict(store.resets),
+        )
+        self.plan = decided = plan(snapshot, self.settings, store.now())
+        store.records |= {move.new.name: move.new for move in decided.moves}
+        self.memory = decided.memory
+        self._check_pass(decided)
+        for weight, names in decided.weights.items():
+            for name in names:
+                self.scheduler.set(name, weight=weight)
+        ordered = [move.new for move in decided.moves if move.new.generation != move.old.generation]
+        first = {Work.START: self._start, Work.SHUT_DOWN: self._drain}
+        self._mail += [
+            (first.get(order.work, self._chore), order) for order in orders_for(ordered, self.settings)
+        ]
+
+    def _work(self):
+        mail, self._mail = self._mail, []
+        for link, order in mail:
+            fate = self.fate() if order.generations else "lost"
+            if fate in ("late", "twice"):
+                self._mail.append((link, order))
+            if fate in ("done", "twice"):
+                with suppress(TryAgain):
+                    mail += link(order)
+
+    def _start(self, order):
+        boot.start(self._context, order)
+        return []
+
+    def _chore(self, order):
+        chores.do_chore(self._context, order)
+        return []
+
+    def _drain(self, order):
+        return [(self._await, shutdown.drain(self._context, order))]
+
+    def _await(self, order):
+        empty, waiting = shutdown.await_drained(self._context, order)
+        self._mail.append((self._await, waiting))
+        return [(self._destroy, empty)]
+
+    def _destroy(self, order):
+        self._mail.append((self._await, destroy.destroy(self._context, order).not_empty))
+        return []
+
+    def _check_stop(self, name):
+        node, record = self.scheduler.nodes[name], self.store.records[name]
+        assert node.drained and not node.jobs, "no job dies"
+        assert not self.unreadable, "ignorance is not absence"
+        assert not node.claim or record.shutdown.cause is Cause.OPERATOR, "people win"
+        assert not record.hold or record.shutdown.cause is Cause.OPERATOR, "a hold keeps a node"
+
+    def _check_pass(self, decided):
+        events = [event for move in decided.moves for event in move.events]
+        self.events += events
+        assert all(event.reason for event in events), "every move has a reason"
+        explained = Counter(job for wait in decided.waiting if wait.reason for job in wait.jobs)
+        assert explained == Counter(job.id for group in self.store.view.queue.groups for job in group.jobs)
+        if self.unreadable:
+            assert not [event for event in events if event.new is State.DRAINING], "ignorance is not absence"
+        started = [event for event in events if (event.old, event.new) == (State.OFF, State.BOOTING)]
+        booted = {event.pool for event in started if not event.reason.startswith("adopted")}
+        if booted:
+            assert not self.unreadable, "ignorance is not absence"
+            self._check_limits(booted)
+
+    def _check_limits(self, booted):
+        """Counts the machines that truly exist, and the boots that are about to make one."""
+        settings, records = self.settings, self.store.records
+        names = {
+            *self.provider.alive,
+            *(name for name, each in records.items() if each.state is State.BOOTING),
+        }
+        counted = Counter(
+            records[name].pool for name in names if records[name].state is not State.BLACKLISTED
+        )
+        assert all(counted[pool] <= settings.pools[pool].most for pool in booted)
+        assert settings.limits.max_nodes is None or counted.total() <= settings.limits.max_nodes
+        if settings.limits.max_price_per_hour is not None and any(
+            settings.pools[p].price_per_hour for p in booted
+        ):
+            spend = sum(settings.pools[records[name].pool].price_per_hour for name in names)
+            assert spend <= settings.limits.max_price_per_hour
