@@ -1,8 +1,17 @@
+import signal
 from contextlib import ExitStack
 
 import pytest
 
 from tests.system.cluster import Cluster
+
+
+@pytest.fixture(scope="session", autouse=True)
+def sigterm_tears_down():
+    """Or a cancelled run would leave every daemon behind."""
+    earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGTERM, earlier)
 
 
 @pytest.fixture
