@@ -36,6 +36,7 @@ class Shape(Struct, frozen=True, omit_defaults=True, cache_hash=True):
     excluded: tuple[str, ...] = ()
     exclusive: bool = False
     reservation: str = ""
+    overlaps: tuple[str, ...] = ()  # reservations for others that begin before it would end
 
 
 class Job(Struct, frozen=True, array_like=True, gc=False):

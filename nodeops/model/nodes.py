@@ -34,6 +34,7 @@ class SchedulerNode(Struct, frozen=True, omit_defaults=True, gc=False):
     claim: str = ""  # an administrator's drain, down or reboot, or a state that we do not know
 
     reservations: tuple[str, ...] = ()  # those in force now
+    coming_reservations: tuple[str, ...] = ()
     allocated: bool = False  # the node's own state shows work, even if no job can be seen
     jobs: tuple[PlacedJob, ...] = ()
     used_cpus: int = 0  # all of them, if a job has the node to itself

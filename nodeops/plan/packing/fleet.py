@@ -24,6 +24,7 @@ class Kind:
         self.price = allowance.price if allowance else 0.0
         self.dearness = (node.weight, self.price)
         self.reservations = node.reservations
+        self.coming_reservations = frozenset(node.coming_reservations)
         self.name = node.name  # of one node, which stands for them all
         self.seen = seen  # its place in the caller's order of preference
         self.live = 0  # how many are on, booting or draining
@@ -146,7 +147,8 @@ def _kinds(offers: Sequence[Offer], queue: Queue, budget: Budget) -> list[Kind]:
     alike: dict[object, list[Offer]] = {}
     for offer in offers:
         node = offer.node
-        key = (offer.pool, node.hardware, node.weight, node.reservations, marks and marks.get(node.name))
+        mark = marks and marks.get(node.name)
+        key = (offer.pool, node.hardware, node.weight, node.reservations, node.coming_reservations, mark)
         if (members := alike.get(key)) is None:
             alike[key] = [offer]
         else:

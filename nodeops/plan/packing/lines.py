@@ -45,13 +45,14 @@ class Matcher:
         self._known: dict[object, list[Kind]] = {}
 
     def allowed(self, shape: Shape) -> list[Kind]:
-        key = (shape.partitions, shape.features, shape.excluded, shape.reservation)
+        key = (shape.partitions, shape.features, shape.excluded, shape.reservation, shape.overlaps)
         if (kinds := self._known.get(key)) is None:
             excluded = set(shape.excluded)
             kinds = self._known[key] = [
                 kind
                 for kind in self.fleet.kinds
                 if (shape.reservation in kind.reservations if shape.reservation else not kind.reservations)
+                and kind.coming_reservations.isdisjoint(shape.overlaps)
                 and kind.name not in excluded
                 and admits(shape, kind.capacity.hardware)
             ]

@@ -20,7 +20,7 @@ class Obstacle:
 
 class Obstacles:
     def __init__(self, fleet: Fleet, buyer: Buyer) -> None:
-        self._reserved = [kind for kind in fleet.kinds if kind.reservations]
+        self._reserved = [kind for kind in fleet.kinds if kind.reservations or kind.coming_reservations]
         self._has_nodes = bool(fleet.kinds)
         self._buyer = buyer
         self._lifted: dict[bool, Budget] = {}
@@ -86,7 +86,8 @@ class Obstacles:
                     states["busy"] = None
                 states.update(kind.why_not)
             for kind in self._reserved if not shape.reservation else ():
-                if admits(shape, kind.capacity.hardware):
+                barred = kind.reservations or kind.coming_reservations.intersection(shape.overlaps)
+                if barred and admits(shape, kind.capacity.hardware):
                     states.update({"reserved": None} if part.ask.need(kind.capacity, part.ask.least) else {})
         if not self._has_nodes:
             return "the scheduler lists no nodes"

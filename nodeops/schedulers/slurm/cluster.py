@@ -34,6 +34,7 @@ class Partition:
 @dataclass(frozen=True)
 class Reservation:
     name: str
+    start: int
     active: bool
     maintenance: bool
     nodes: tuple[str, ...]
@@ -75,7 +76,7 @@ def parse_partitions(text: str) -> dict[str, Partition]:
 
 
 _RESERVATION = re.compile(
-    r"^ReservationName=(.*) StartTime=\S+ EndTime=.*\n +Nodes=(\S*) .*Flags=(\S*)(?s:.*?) State=(\w+)",
+    r"^ReservationName=(.*) StartTime=(\S+) EndTime=.*\n +Nodes=(\S*) .*Flags=(\S*)(?s:.*?) State=(\w+)",
     re.MULTILINE,
 )
 
@@ -85,8 +86,10 @@ def parse_reservations(text: str) -> list[Reservation]:
     if not found and "ReservationName=" in text:
         raise ValueError(f"a reservation reads {text[:200]!r}")
     return [
-        Reservation(name, state == "ACTIVE", "MAINT" in flags.split(","), tuple(values.names(nodes)))
-        for name, nodes, flags, state in found
+        Reservation(
+            name, int(start), state == "ACTIVE", "MAINT" in flags.split(","), tuple(values.names(nodes))
+        )
+        for name, start, nodes, flags, state in found
     ]
 
 

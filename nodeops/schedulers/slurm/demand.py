@@ -1,7 +1,7 @@
 """Judges one kind of pending job: what it needs, or why nodes would not help it."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
@@ -12,6 +12,7 @@ from nodeops.schedulers.slurm.jobs import Request
 from nodeops.schedulers.slurm.shapes import parse_shapes
 
 _PARTITION_REASONS = ("PartitionDown", "PartitionInactive", "PartitionTimeLimit", "PartitionNodeLimit")
+_UNLIMITED_SECONDS = 365 * 24 * 3600  # how long Slurm expects a job with no time limit to run
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Surroundings:
     active_reservations: frozenset[str]
     fleet: Mapping[Hardware, int]
     free_licences: Callable[[], Mapping[str, int]]
+    coming_reservations: Mapping[str, float] = field(default_factory=dict)  # the seconds until each begins
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +74,8 @@ def judge_request(request: Request, around: Surroundings) -> Demand:
     limit = max(limits) if all(limits) else 0
     if limit:
         parts = tuple(replace(s, max_nodes=max(s.nodes, min(s.max_nodes, limit))) for s in parts)
+    if not reservation and (overlaps := _overlaps(request, usable, around)):
+        parts = tuple(replace(shape, overlaps=overlaps) for shape in parts)
     return Demand(parts, licences, max(partition.tier for partition in usable), limit)
 
 
@@ -94,6 +98,18 @@ def heed_reason(demand: Demand, request: Request, reason: str, around: Surroundi
     if reason == "Reservation" and shape.reservation:
         return demand  # It is in force, so what it lacks is nodes.
     return Demand(obstacle=obstacle)
+
+
+def _overlaps(request: Request, partitions: list[Partition], around: Surroundings) -> tuple[str, ...]:
+    """Slurm starts no job on a node that will be reserved before the job's time is up."""
+    if not around.coming_reservations:
+        return ()
+    seconds = (
+        values.seconds(request.min_time)
+        or values.seconds(request.time_limit)
+        or min(partition.max_seconds or _UNLIMITED_SECONDS for partition in partitions)
+    )
+    return tuple(name for name, left in around.coming_reservations.items() if left < seconds)
 
 
 def _parts(request: Request, partitions: list[Partition], around: Surroundings) -> tuple[Shape, ...]:

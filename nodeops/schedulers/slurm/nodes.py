@@ -96,11 +96,14 @@ def scheduler_nodes(
     jobs: Mapping[str, Sequence[PlacedJob]],
 ) -> dict[str, SchedulerNode]:
     reserved: dict[str, tuple[str, ...]] = {}
+    coming: dict[str, tuple[str, ...]] = {}
     maintained: set[str] = set()
     for reservation in reservations:
         if reservation.active:
             reserved |= {name: (*reserved.get(name, ()), reservation.name) for name in reservation.nodes}
             maintained.update(reservation.nodes if reservation.maintenance else ())
+        else:
+            coming |= {name: (*coming.get(name, ()), reservation.name) for name in reservation.nodes}
     nodes = {}
     for text in texts:
         name = text.name
@@ -124,6 +127,7 @@ def scheduler_nodes(
             fault=state.fault,
             claim=state.claim,
             reservations=reserved.get(name, ()),
+            coming_reservations=coming.get(name, ()),
             allocated=state.allocated,
             jobs=tuple(jobs.get(name, ())),
             used_cpus=min(int(text.used_cpus), hardware.cpus),

@@ -40,6 +40,7 @@ class Reader:
         nodes = scheduler_nodes(texts.values(), config, reservations, placed_jobs(table.rows(), table.joint))
         queue = Queue()
         if table.has_pending:
+            now = time.time()
             around = Surroundings(
                 config=config,
                 partitions=self._show(cluster.parse_partitions, "partition", "--oneliner"),
@@ -48,8 +49,9 @@ class Reader:
                 free_licences=cache(
                     lambda: self._show(cluster.parse_free_licences, "licenses", "--oneliner")
                 ),
+                coming_reservations={one.name: one.start - now for one in reservations if one.start > now},
             )
-            queue = build_queue(table, around, time.time(), self._spread.unlimited)
+            queue = build_queue(table, around, now, self._spread.unlimited)
         return SchedulerView(nodes, queue, settle=2 * config.message_timeout)
 
     def inspect(self, names: Collection[str]) -> dict[str, SchedulerNode]:
