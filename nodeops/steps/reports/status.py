@@ -3,7 +3,7 @@
 from collections import Counter
 
 from nodeops.lifecycle import State
-from nodeops.model import ALL_POOLS, PoolHealth, Summary
+from nodeops.model import ALL_POOLS, Summary
 from nodeops.settings import Settings
 from nodeops.steps import health
 from nodeops.steps.reports.values import AlertReport, HoldReport, Report
@@ -76,14 +76,16 @@ def status_report(settings: Settings, store: Store) -> StatusReport:
     for name, pool in settings.pools.items():
         counts, price = tallies[name]
         pause = pauses.get(ALL_POOLS) or pauses.get(name)
-        learnt = summary.pools[name].health if summary and name in summary.pools else PoolHealth()
+        last = summary.pools.get(name) if summary else None
+        if summary and last and now - summary.at <= settings.stale_after:
+            price = last.price_per_hour  # a pass also counts machines that have no record
         pools[name] = PoolReport(
             provider=pool.provider,
             nodes={state: counts[state] for state in State},
             max_nodes=pool.most,
             min_nodes=pool.min_nodes,
             spare_nodes=pool.spare_nodes,
-            quota=learnt.quota,
+            quota=last.health.quota if last else None,
             price_per_hour=round(price, 6),
             paused=pause is not None,
             pause=HoldReport.model_validate(pause) if pause else None,

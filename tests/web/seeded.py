@@ -1,0 +1,96 @@
+"""A cluster that exists only in Redis, filled through the store's own API."""
+
+from msgspec.structs import replace
+
+from nodeops.lifecycle import State
+from nodeops.model import (
+    SCHEDULER,
+    Event,
+    Life,
+    Machine,
+    Memory,
+    Move,
+    NodeRecord,
+    PlacedJob,
+    Plan,
+    Poll,
+    PoolHealth,
+    PoolSummary,
+    SchedulerNode,
+    Summary,
+    provider_poll,
+)
+from nodeops.settings import load_settings
+from nodeops.steps.requests import Requests
+from nodeops.store import PASS, Store
+
+SETTINGS = """
+cluster = "lab"
+state_dir = "state"
+redis_url = "{redis_url}"
+poll_interval = "1m"
+stale_after = "10m"
+limits.max_price_per_hour = 50
+
+[providers.rack]
+type = "command"
+start = ["true", "{{node}}"]
+stop = ["true", "{{node}}"]
+
+[pools.small]
+provider = "rack"
+nodes = "{small}"
+price_per_hour = 0.25
+
+[pools.gpu]
+provider = "rack"
+nodes = "gpu[1-2]"
+price_per_hour = 3
+"""
+JOBS = (PlacedJob("41", "align", "bio"), PlacedJob("42", "shell", "ops", requeueable=False))
+
+
+class Seeded:
+    def __init__(self, folder, redis_url, small="n[1-12]"):
+        self.file = folder / "nodeops.toml"
+        self.file.write_text(SETTINGS.format(redis_url=redis_url, small=small))
+        self.settings = load_settings(self.file)
+        self.store = Store(self.settings)
+        self.requests = Requests(self.settings, self.store, "root")
+
+    def record(self, name):
+        return self.store.records.get([name]).get(name)
+
+    def put(self, name, state, reason="seeded", jobs=(), age=0, **fields):
+        now = self.store.now()
+        old = self.record(name) or NodeRecord(name, self.settings.pool_of[name])
+        life = None if state is State.OFF else Life(now - age, machine=Machine(f"i-{name}", name))
+        new = old.but(state=state, since=now - age, reason=reason, **({"life": life} | fields))
+        assert self.store.records.commit([Move.between(old, new, now)])
+        self.poll(nodes=self.store.views.scheduler().nodes | {name: SchedulerNode(name, jobs=tuple(jobs))})
+
+    def poll(self, error="", **view):
+        now = self.store.now()
+        self.store.views.put(
+            SCHEDULER, Poll(now, now, error=error), replace(self.store.views.scheduler(), **view)
+        )
+        self.store.views.put(provider_poll("rack"), Poll(now, now), None)
+
+    def finish_pass(self, waiting=(), notes=None, alerts=()):
+        records = self.store.records.all()
+        pools = {}
+        for name, pool in self.settings.pools.items():
+            mine = [records.get(node) or NodeRecord(node, name) for node in pool.nodes]
+            counts = {state: sum(each.state is state for each in mine) for state in State}
+            price = pool.price_per_hour * sum(each.has_machine for each in mine)
+            pools[name] = PoolSummary(counts, pool.most, 0, 0, price, False, PoolHealth())
+        counts = {state: sum(pool.nodes[state] for pool in pools.values()) for state in State}
+        price = sum(pool.price_per_hour for pool in pools.values())
+        jobs = sum(len(wait.jobs) for wait in waiting)
+        summary = Summary(self.store.now(), counts, pools, price, jobs, tuple(alerts))
+        with self.store.lock(PASS) as fence:
+            assert self.store.passes.put(Plan((), summary, Memory(), tuple(waiting), notes or {}), fence)
+
+    def log(self, *reasons, node=""):
+        now = self.store.now()
+        self.store.events.add([Event(now, reason, node) for reason in reasons])
