@@ -20,7 +20,7 @@ def browser():
     arguments = ["--host-resolver-rules=MAP * ~NOTFOUND , EXCLUDE 127.0.0.1"]
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(
-            executable_path=find_program("chromium", "chromium-browser"), args=arguments
+            executable_path=find_program("chromium", "chromium-browser", "google-chrome"), args=arguments
         )
 
 
