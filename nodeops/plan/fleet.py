@@ -110,8 +110,16 @@ class Fleet:
     def boot(self, name: str, reason: str, job: str = "", together: bool = False) -> None:
         """Boot an off node. The caller minds the budget and the breaker."""
         draft, record = self.draft, self.draft.records[name]
-        life = Life(draft.now, job=job, together=together)
-        draft.move(record, State.BOOTING, reason, life=life, old_registration=draft.nodes[name].registration)
+        timeout = draft.settings.pools[record.pool].boot_timeout.seconds[0]
+        life = Life(draft.now, timeout, job, together)
+        draft.move(
+            record,
+            State.BOOTING,
+            reason,
+            life=life,
+            deadline=draft.now + timeout,
+            old_registration=draft.nodes[name].registration,
+        )
         roll = self.rolls[record.pool]
         del roll.off[name]
         roll.booting[name] = None
@@ -126,12 +134,13 @@ class Fleet:
         roll.idle[name] = None
 
     def set_deadlines(self) -> None:
-        """Time this pass's boots by how many are booting at once."""
+        """Time this pass's boots again, now that it is known how many are booting at once."""
         draft, booting = self.draft, sum(len(roll.booting) for roll in self.rolls.values())
+        timeouts = {name: pool.boot_timeout.for_count(booting) for name, pool in draft.settings.pools.items()}
         for name in self._booted:
             record = draft.records[name]
-            timeout = draft.settings.pools[record.pool].boot_timeout.for_count(booting)
-            draft.put(record.with_life(boot_timeout=timeout).but(deadline=draft.now + timeout))
+            if record.deadline != draft.now + (timeout := timeouts[record.pool]):
+                draft.put(record.with_life(boot_timeout=timeout).but(deadline=draft.now + timeout))
 
     def _why_unavailable(self, record: NodeRecord, node: SchedulerNode) -> str | None:
         state = record.state

@@ -52,7 +52,7 @@ def _awaits_list(record: NodeRecord, life: Life) -> bool:
 
 
 def _must_wait(record: NodeRecord, work: Work, now: float) -> bool:
-    return any(rest.work in _OPPOSED.get(work, ()) for rest in record.resting(now))
+    return bool(record.rests) and any(rest.work in _OPPOSED.get(work, ()) for rest in record.resting(now))
 
 
 def _needed(draft: Draft, record: NodeRecord, node: SchedulerNode, pool: Pool) -> Work | None:

@@ -1,5 +1,7 @@
 """Watches jobs that have room and still do not start, so that they cannot grow the cluster for ever."""
 
+from functools import cached_property
+
 from msgspec.structs import replace
 
 from nodeops.durations import duration
@@ -17,10 +19,12 @@ class Watches:
         self._timeout = draft.settings.policy.job_start_timeout
         snapshot = draft.snapshot
         earlier = snapshot.memory.jobs if snapshot.resets == snapshot.memory.resets else {}
-        self._pending = {
-            job.id: job.pending for group in snapshot.scheduler.queue.groups for job in group.jobs
-        }
         self.jobs = {job: watch for job, watch in earlier.items() if self._still_holds(job, watch)}
+
+    @cached_property
+    def _pending(self) -> dict[str, int]:
+        groups = self._draft.snapshot.scheduler.queue.groups
+        return {job.id: job.pending for group in groups for job in group.jobs}
 
     def exceptions(self) -> Exceptions:
         return Exceptions(

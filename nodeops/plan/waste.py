@@ -11,9 +11,9 @@ _PATIENCE = 3600
 def report_waste(draft: Draft) -> None:
     unused, undrained, price = [], [], 0.0
     for record, node, pool in draft.managed():
-        if record.life is None or node.busy:
+        if record.life is None or draft.now <= record.deadline or node.busy:
             continue
-        if record.state is State.DRAINING and draft.now > record.deadline > 0:
+        if record.state is State.DRAINING and record.deadline:
             undrained.append(record.name)
         elif (
             pool.price_per_hour

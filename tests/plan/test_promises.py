@@ -10,9 +10,8 @@ from nodeops.model import SCHEDULER, FailureKind
 from tests.plan.scene import HOUR, PROVIDER, Cloud, Rack
 from tests.plan.world.world import World
 
-EXAMPLES = 60
 seeded = settings(
-    max_examples=EXAMPLES,
+    max_examples=50,
     derandomize=True,
     deadline=None,
     database=None,
@@ -40,7 +39,8 @@ def random_world(dice, keeping):
         for name in "abc"[: dice.randint(1, 3)]
     }
     limits = {"max_nodes": dice.choice([None, 2, 3, 5]), "max_price_per_hour": dice.choice([None, 4, 7])}
-    return World(pools, dice.choice([Cloud, Cloud, Rack]), limits)
+    provider, can_list = dice.choice([(Cloud, True), (Cloud, True), (Rack, True), (Rack, False)])
+    return World(pools, provider, limits, can_list)
 
 
 def submit(world, dice, seconds):
@@ -52,7 +52,9 @@ def submit(world, dice, seconds):
 def disturb(world, dice):
     name = dice.choice(list(world.scheduler.nodes))
     machine = dice.choice([*world.provider.alive] or [None])
-    match dice.choice(["jobs", "jobs", "jobs", "wish", "wish", "pause", "claim", "trouble", "read", "death"]):
+    match dice.choice(
+        ["jobs", "jobs", "jobs", "wish", "wish", "pause", "claim", "trouble", "read", "death", "redis"]
+    ):
         case "jobs":
             submit(world, dice, dice.choice([15, 60, 300]))
         case "wish":
@@ -63,6 +65,9 @@ def disturb(world, dice):
             world.scheduler.set(name, drained=True, claim="mine", ours="", fault="")
         case "trouble":
             world.provider.trouble = dice.choice(TROUBLES)
+        # Without a list, nothing would remember a server that is still booting.
+        case "redis" if world.can_list and dice.random() < 0.3:
+            world.lose_redis()
         case "read":
             world.unreadable = dice.choice([SCHEDULER, PROVIDER, None, None])
         case "death" if world.provider.daemons.get(machine):

@@ -22,6 +22,10 @@ class MemoryStore:
         self.time = 1e6
         self.records, self.view = Records(), SchedulerView()
         self.polls, self.machines, self.pauses, self.resets, launches = {}, {}, {}, {}, {}
+        self.lost_at, self._wishes = 0, None
+        self.mirror = SimpleNamespace(
+            read=lambda: self._wishes, write=lambda new: setattr(self, "_wishes", new)
+        )
         self.events = SimpleNamespace(add=lambda events: None)
         self.bell = SimpleNamespace(ring=lambda name, at=0: None)
         self.launches = SimpleNamespace(put_once=lambda launch: launches.setdefault(launch.key, launch))
@@ -29,11 +33,20 @@ class MemoryStore:
             polls=lambda: self.polls, scheduler=lambda: self.view, machines=lambda names: self.machines
         )
         self.passes = SimpleNamespace(
-            lost_at=lambda: 0, pauses=lambda: self.pauses, pause=self.pauses.__setitem__, resume=self._resume
+            lost_at=lambda: self.lost_at,
+            begin=lambda lost_at: setattr(self, "lost_at", lost_at),
+            pauses=lambda: self.pauses,
+            pause=self.pauses.__setitem__,
+            resume=self._resume,
         )
         self.throttles = SimpleNamespace(
             until=lambda name: 0, back_off=lambda name, now, wait: now + 20, relax=lambda name: None
         )
+
+    def lose_data(self):
+        self.lost_at = None
+        for table in (self.records, self.polls, self.pauses, self.resets):
+            table.clear()
 
     def now(self):
         self.time += 0.001

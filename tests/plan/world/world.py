@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from nodeops.lifecycle import State
 from nodeops.model import SCHEDULER, Cause, Memory, Poll, SchedulerNode, Shape, Snapshot, Work
 from nodeops.plan import plan
-from nodeops.steps import boot, chores, destroy, shutdown
+from nodeops.steps import boot, chores, destroy, recovery, shutdown
 from nodeops.steps.calls import TryAgain
 from nodeops.steps.reconcile import orders_for
 from nodeops.steps.requests import Requests
@@ -22,7 +22,8 @@ TICK = 15
 class World:
     """`fate()` says what becomes of each link of each order: "done", "lost", "late" or "twice"."""
 
-    def __init__(self, pools, provider, limits):
+    def __init__(self, pools, provider, limits, can_list=True):
+        self.can_list = can_list
         self.settings = settings = settings_of(
             pools, provider, limits, {"breaker_retry": 120, "pool_rest": 30}
         )
@@ -44,6 +45,11 @@ class World:
         features = ((pool,),) if pool else ()
         shape = Shape(nodes=nodes, max_nodes=nodes, tasks=nodes, cpus_per_task=cpus, features=features)
         self.scheduler.pending[f"j{next(self._ids)}"] = (shape, seconds)
+
+    def lose_redis(self):
+        """The broker's messages go with it."""
+        self.store.lose_data()
+        self.memory, self._mail = Memory(), []
 
     def run(self, seconds, until=lambda: False):
         for _ in range(seconds // TICK):
@@ -67,10 +73,11 @@ class World:
             if name == SCHEDULER:
                 store.view = self.scheduler.read()
             else:
-                store.machines = {"p": self.provider.listed()}
+                store.machines = {"p": self.provider.listed() if self.can_list else None}
 
     def _pass(self):
         store = self.store
+        recovery.recover(self._context)
         snapshot = Snapshot(
             dict(store.records),
             store.view,
@@ -79,10 +86,12 @@ class World:
             self.memory,
             store.pauses,
             dict(store.resets),
+            store.lost_at,
         )
         self.plan = decided = plan(snapshot, self.settings, store.now())
         store.records |= {move.new.name: move.new for move in decided.moves}
         self.memory = decided.memory
+        recovery.mirror(self._context, store.records.values(), store.pauses)
         self._check_pass(decided)
         for weight, names in decided.weights.items():
             for name in names:
