@@ -102,14 +102,14 @@ def make_snapshot(settings: Settings, queue: Queue, states: list[State]) -> Snap
     return Snapshot(records, SchedulerView(nodes, queue), {"any": tuple(machines)}, polls)
 
 
-def cases(nodes: int) -> Iterator[tuple[str, Snapshot, Settings]]:
+def cases(nodes: int) -> Iterator[tuple[str, tuple[Snapshot, Settings]]]:
     settings, queue = make_settings(nodes, {}), make_queue(nodes * JOBS_PER_NODE)
-    yield "empty", make_snapshot(settings, queue, [State.OFF]), settings
+    yield "empty", (make_snapshot(settings, queue, [State.OFF]), settings)
     half = [State.OFF, State.OFF, State.OFF, State.BOOTING, State.IDLE, State.BUSY]
-    yield "half booted", make_snapshot(settings, queue, half), settings
-    yield "full", make_snapshot(settings, queue, [State.BUSY]), settings
+    yield "half booted", (make_snapshot(settings, queue, half), settings)
+    yield "full", (make_snapshot(settings, queue, [State.BUSY]), settings)
     capped = make_settings(nodes, {"max_nodes": nodes // 2})
-    yield "at max_nodes", make_snapshot(capped, queue, half), capped
+    yield "at max_nodes", (make_snapshot(capped, queue, half), capped)
 
 
 def seconds_of(snapshot: Snapshot, settings: Settings) -> float:
@@ -139,7 +139,7 @@ def main() -> int:
         f"targets: {TARGET_SECONDS} s; {most:g} times the time and memory at {options.scale} times the size"
     )
     met = True
-    for (name, *small), (_, *large) in zip(
+    for (name, small), (_, large) in zip(
         cases(options.nodes), cases(options.nodes * options.scale), strict=True
     ):
         runs = [(seconds_of(*small), seconds_of(*large)) for _ in range(options.repeats)]

@@ -115,3 +115,8 @@ def test_an_operators_start_obeys_limits_but_not_a_pause():
     scene.pauses["*"] = Hold("bob")
     assert scene.run().started == ["a4"]
     assert scene.why("a5") == "asked to start, but max_nodes 1 leaves no room"
+
+
+def test_no_spare_takes_the_room_that_is_being_made_for_a_job():
+    scene = Scene(limits={"max_nodes": 2}, s={"spare_nodes": 1}, b={}).stopping("s0")
+    assert not scene.run(jobs(on="b", nodes=2)).boots

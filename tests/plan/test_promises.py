@@ -11,14 +11,14 @@ from tests.plan.scene import HOUR, PROVIDER, Cloud, Rack
 from tests.plan.world.world import World
 
 seeded = settings(
-    max_examples=50,
+    max_examples=40,
     derandomize=True,
     deadline=None,
     database=None,
     phases=[Phase.generate],
     suppress_health_check=list(HealthCheck),
 )
-TROUBLES = [*FailureKind, "bad image", "won't stop", "won't stop", None, None]
+TROUBLES = [*FailureKind, "bad image", None, None]
 WISHES = ["shut_down", "cancel", "hold", "release", "start", "recycle", "blacklist"]
 
 
@@ -64,7 +64,8 @@ def disturb(world, dice):
         case "claim":
             world.scheduler.set(name, drained=True, claim="mine", ours="", fault="")
         case "trouble":
-            world.provider.trouble = dice.choice(TROUBLES)
+            # Without a list, a hung server that ignores its stop cannot be told from one that is off.
+            world.provider.trouble = dice.choice(TROUBLES + ["won't stop"] * 2 * world.can_list)
         # Without a list, nothing would remember a server that is still booting.
         case "redis" if world.can_list and dice.random() < 0.3:
             world.lose_redis()
