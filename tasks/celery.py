@@ -2,12 +2,14 @@
 
 import logging
 import os
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from typing import Any
 
 from celery import Celery, Task, signals
+from celery.exceptions import OperationalError
 
 import celeryconfig
 from nodeops.errors import SchedulerError, StoreError
@@ -30,6 +32,8 @@ app = Celery("nodeops")
 app.config_from_object(celeryconfig)
 
 _log = logging.getLogger("nodeops.tasks")
+# Each is worth a line in the log, not a traceback. The last is a message that could not be sent.
+_OUTAGES = (SchedulerError, StoreError, OperationalError)
 
 
 @cache
@@ -42,7 +46,7 @@ def task(**options: Any) -> Callable[[Callable[..., Any]], Task]:
     """A task that is tried once. What it leaves undone, the next poll or pass does."""
 
     def define(function: Callable[..., Any]) -> Task:
-        known = {"name": f"nodeops.{function.__name__}", "throws": (SchedulerError, StoreError, TryAgain)}
+        known = {"name": f"nodeops.{function.__name__}", "throws": (*_OUTAGES, TryAgain)}
         return app.task(**(known | options))(function)
 
     return define
@@ -51,7 +55,8 @@ def task(**options: Any) -> Callable[[Callable[..., Any]], Task]:
 def retrying_task(**options: Any) -> Callable[[Callable[..., Any]], Task]:
     """A task that holds leases. It renews them on each try, so the pauses must be well within one."""
     retries = {
-        "autoretry_for": (SchedulerError, StoreError, TryAgain),
+        # Not StoreError: the retry would have to go through the same Redis. The lease brings that work back.
+        "autoretry_for": (SchedulerError, TryAgain),
         "retry_backoff": 1,
         "retry_backoff_max": max(
             1, int(min(celeryconfig.settings.lease / 3, celeryconfig.settings.poll_interval))
@@ -66,13 +71,15 @@ def _quieten(**_: object) -> None:
     """Several ticks a second would bury the events."""
     for name in ("celery.app.trace", "celery.worker.strategy", "celery.worker.request", "celery.beat"):
         logging.getLogger(name).setLevel(logging.WARNING)
+    # Advice, at each lost connection, on a choice that celeryconfig makes on purpose.
+    warnings.filterwarnings("ignore", r"(?s).*worker_cancel_long_running_tasks_on_connection_loss")
 
 
 def _log_trouble(
     sender: Task, exception: BaseException | None = None, reason: Any = None, **_: object
 ) -> None:
     error = exception or getattr(reason, "exc", None)
-    if isinstance(error, SchedulerError | StoreError):
+    if isinstance(error, _OUTAGES):
         _log.warning("%s: %r", sender.name, str(error))
 
 
