@@ -3,8 +3,8 @@
 import os
 
 import click
-from nodeops.cli.context import pass_settings
 
+from nodeops.cli.context import pass_settings
 from nodeops.errors import SettingsError
 from nodeops.service import preflight, processes
 from nodeops.settings import Settings
