@@ -7,6 +7,11 @@ _HIGHEST = 2**31 - 1
 _REMEMBERED = 4
 
 
+def replaceable(ours: tuple[int, ...], weight: int) -> set[int]:
+    """The weights that `weight` may be written over."""
+    return {_DEFAULT, *ours} - {weight}
+
+
 def weights_to_set(draft: Draft) -> tuple[dict[int, tuple[str, ...]], dict[str, tuple[int, ...]]]:
     """The nodes to give each weight to, and the weights that are ours. Any other is the administrator's."""
     ours = dict(draft.snapshot.memory.weights)
@@ -16,7 +21,7 @@ def weights_to_set(draft: Draft) -> tuple[dict[int, tuple[str, ...]], dict[str, 
     for name, pool in draft.settings.pools.items():
         weight = min(max(round(pool.price_per_hour * 1000), _DEFAULT), _HIGHEST)
         ours[name] = (*(each for each in ours.get(name, ()) if each != weight), weight)[-_REMEMBERED:]
-        if outdated := {_DEFAULT, *ours[name]} - {weight}:
+        if outdated := replaceable(ours[name], weight):
             nodes = draft.nodes
             if wrong := tuple(
                 node for node in pool.nodes if node in nodes and nodes[node].weight in outdated

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from nodeops.model import SCHEDULER, Event, NodeRecord, SchedulerNode, Wait, Work
-from nodeops.plan import parking
+from nodeops.plan import parking, weights
 from nodeops.steps.batch import Batch, Order
 from nodeops.steps.context import Context
 from nodeops.store import PASS
@@ -20,7 +20,14 @@ def do_chore(context: Context, order: Order) -> None:
 
 
 def set_weights(context: Context, weight: int, names: Sequence[str]) -> None:
-    context.scheduler.set_weight(names, weight)
+    remembered = context.store.passes.memory().weights
+    pool_of = context.settings.pool_of
+    ours = [
+        name
+        for name, node in context.scheduler.inspect(names).items()
+        if name in pool_of and node.weight in weights.replaceable(remembered.get(pool_of[name], ()), weight)
+    ]
+    context.scheduler.set_weight(ours, weight)
 
 
 def cancel_jobs(context: Context, wait: Wait) -> None:
