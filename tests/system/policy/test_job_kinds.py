@@ -81,9 +81,9 @@ class Site:
         assert Counter(node if node in wanted else self.settings.pool_of[node] for node in boots) == wanted
         for node in boots:
             self.slurm.start_node(node)
-        self.rig.adapter.admit(self.rig.nodes(*boots))
+        self.rig.adapter.admit(list(self.rig.adapter.inspect(boots).values()))
         self.slurm.wait(lambda: len(self.running()) == running)
-        assert {node for nodes in self.running() for node in nodes} == boots
+        assert {node for nodes in self.running() for node in nodes} == self.slurm.power.machines()
         assert not self.boots()
 
     def reset(self):
@@ -128,12 +128,16 @@ def site(shared_site):
         ("--mem=8G", "fat"),
         ("-c2 --mem=600", "small"),
         ("-c2 --mem-per-cpu=600", "wide"),
+        ("-n3 --mem-per-cpu=600", "wide"),
+        ("-n4 --mem=900", "small small"),
         ("--tmp=2G", "disk"),
         ("--gres=gpu:1", "tesla"),
         ("--gres=gpu:2", "ampere"),
         ("--gres=gpu:a100:1", "ampere"),
         ("--gpus=t4:2", "tesla tesla"),
         ("-n2 --gpus-per-task=1", "ampere"),
+        ("--gres=gpu:1 --cpus-per-gpu=2 --mem-per-gpu=900", "tesla"),
+        ("-N2 -C [intel|amd] -x small[2-4],fat1", "disk wide"),
         ("-C intel&ssd", "fat"),
         ("-C amd|ssd", "disk"),
         ("-N2 -C [intel*1&amd*1]", "small disk"),
@@ -160,6 +164,9 @@ def test_a_heterogeneous_job_gets_nodes_for_every_part(site):
         ("-p smalls", "small small", 4),
         ("-p smalls --mem=600", "small small small small", 4),
         ("-p smalls --exclusive", "small small small small", 4),
+        ("-p smalls --mem=0", "small small small small", 4),
+        ("-p smalls -N2", "small small small small", 4),
+        ("--gres=gpu:1", "tesla tesla ampere", 4),
         ("-p whole", "small small small small", 4),
         ("-c2", "wide", 4),
         ("-p smalls -c2 -L solver", "small small", 2),
@@ -169,6 +176,14 @@ def test_four_jobs_share_nodes_where_they_may(site, options, expected, running):
     for _ in range(4):
         site.submit(options)
     site.check(expected, running)
+
+
+@pytest.mark.parametrize(("options", "boots"), [("", 0), ("--mem=950", 1), ("--exclusive", 1)])
+def test_room_on_a_busy_node_is_used_only_by_a_job_that_fits_there(site, options, boots):
+    site.submit("-p smalls")
+    site.check("small", running=1)
+    site.submit(f"-p smalls {options}")
+    site.check("small " * boots, running=2)
 
 
 def test_an_array_gets_nodes_only_for_the_tasks_that_its_throttle_lets_run(site):
