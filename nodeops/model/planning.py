@@ -56,6 +56,7 @@ class Memory(Struct, frozen=True, omit_defaults=True):
     jobs: dict[str, JobWatch] = {}
     strays: dict[str, float] = {}  # machine id -> when it was first seen
     weights: dict[str, tuple[int, ...]] = {}  # pool -> the latest weights that we gave its nodes
+    prices: dict[str, float] = {}  # by pool, for machines that outlive theirs in the settings
     resets: dict[str, float] = {}  # those of the snapshot's that have been acted on
 
 

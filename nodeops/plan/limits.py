@@ -43,7 +43,7 @@ def usage(draft: Draft) -> dict[str, Usage]:
 
 def price(draft: Draft, pool: str, use: Usage) -> float:
     known = draft.settings.pools.get(pool)
-    return use.paid * known.price_per_hour if known else 0
+    return use.paid * (known.price_per_hour if known else draft.snapshot.memory.prices.get(pool, 0))
 
 
 def budget_for(draft: Draft, used: dict[str, Usage]) -> Budget:

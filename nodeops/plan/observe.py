@@ -52,6 +52,9 @@ def _follow_service(draft: Draft, record: NodeRecord, node: SchedulerNode) -> No
             record.but(old_registration=node.registration), f"{lost}, while claimed: {node.claim}"
         )
         return
+    # A scheduler that has just restarted knows nothing of a node until it is heard again, or timed out.
+    if not (node.up or node.down or node.claim or node.fault):
+        return
     state, reason = service_state(node)
     if state is not record.state or (state is State.DOWN and reason != record.reason):
         draft.move(record, state, reason)

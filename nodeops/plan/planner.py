@@ -38,11 +38,12 @@ def plan(snapshot: Snapshot, settings: Settings, now: float) -> Plan:
     waiting = (*answer.waiting, *impossible, *watches.update(answer), *snapshot.scheduler.queue.blocked)
     strays, strays_seen = roster.strays(draft)
     weights, our_weights = weights_to_set(draft)
+    prices = snapshot.memory.prices | {name: pool.price_per_hour for name, pool in settings.pools.items()}
     may_cancel = settings.policy.cancel_impossible_jobs and not draft.blind and not snapshot.pauses
     return Plan(
         moves=draft.moves(),
         summary=summarise(draft, waiting),
-        memory=Memory(draft.health, watches.jobs, strays_seen, our_weights, snapshot.resets),
+        memory=Memory(draft.health, watches.jobs, strays_seen, our_weights, prices, snapshot.resets),
         waiting=waiting,
         notes=draft.notes,
         events=tuple(draft.events),

@@ -31,7 +31,7 @@ def summarise(draft: Draft, waiting: tuple[Wait, ...]) -> Summary:
         at=draft.now,
         nodes=counts,
         pools=pools,
-        price_per_hour=round(sum(pool.price_per_hour for pool in pools.values()), 6),
+        price_per_hour=round(sum(limits.price(draft, name, use) for name, use in used.items()), 6),
         waiting_jobs=sum(len(wait.jobs) for wait in waiting),
         alerts=tuple(draft.alerts),
     )

@@ -4,7 +4,7 @@ import pytest
 
 from nodeops.lifecycle import State
 from nodeops.model import SCHEDULER, Poll, Status, Work
-from tests.plan.scene import HOUR, PROVIDER, Scene, jobs
+from tests.plan.scene import HOUR, PROVIDER, Scene, jobs, settings_of
 
 
 @pytest.mark.parametrize("poll", [SCHEDULER, PROVIDER])
@@ -94,3 +94,15 @@ def test_lost_work_is_sent_again_when_its_lease_ends():
     first = scene["a0"].generation
     assert scene.run()["a0"].generation == first
     assert (scene.run(after=20)["a0"].generation, scene["a0"].work) == (first + 1, Work.SHUT_DOWN)
+
+
+def test_a_pool_that_leaves_the_settings_still_counts_in_the_spend():
+    scene = Scene(a={"price_per_hour": 1}, b={"price_per_hour": 3}).busy("b0").run()
+    scene.settings = settings_of({"a": {"price_per_hour": 1}}, limits={"max_price_per_hour": 4})
+    scene.run(jobs(5, on="a"))
+    assert (scene.boots, scene.plan.summary.price_per_hour) == ({"a": 1}, 4)
+
+
+def test_a_restarted_scheduler_that_has_not_heard_a_node_yet_boots_no_replacement():
+    scene = Scene(a={"min_nodes": 1}).idle("a0").node("a0", up=False, registration="").run()
+    assert (scene["a0"].state, scene.started) == (State.IDLE, [])

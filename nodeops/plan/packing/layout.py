@@ -105,7 +105,7 @@ def _even_shares(part: Part, shelves: list[Shelf], held: Held) -> tuple[list[Pie
     lacking, fits = part.ask.nodes, part.fits
     for shelf in shelves:
         if shelf.rooms and (need := fits[shelf.kind].even):
-            free = shelf.tightest(need, need)
+            free = shelf.first_holding(need)
             while free:
                 count = shelf.count(free) - (held.get((shelf, free), 0) if held else 0)
                 if count >= lacking:

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left, insort
 from collections.abc import Iterator
+from operator import ge
 from typing import TYPE_CHECKING
 
 from nodeops.plan.cover import Offer
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
 class Shelf:
     """Nodes of one kind. The last of a pile is the first to go."""
 
-    __slots__ = ("busy", "first", "kind", "piles", "rooms")
+    __slots__ = ("_found", "_sought", "busy", "first", "kind", "piles", "rooms")
 
     def __init__(self, kind: "Kind", busy: bool = False) -> None:
         self.kind = kind
@@ -22,8 +23,12 @@ class Shelf:
         self.first: dict[Vector, list[Offer]] = {}  # what each rehearsal starts from, best first
         self.piles: dict[Vector, list[Offer]] = {}
         self.rooms: list[Vector] = []  # the keys of `piles`, in order
+        # The last need that was sought, and the room below which none holds it: None if none does at all.
+        self._sought: Vector = ()
+        self._found: Vector | None = None
 
     def reset(self) -> None:
+        self._sought = ()
         if self.first or self.rooms:
             self.piles = {free: nodes[::-1] for free, nodes in self.first.items()}
             self.rooms = sorted(self.first)
@@ -33,6 +38,12 @@ class Shelf:
 
     def peek(self, free: Vector, count: int) -> list[Offer]:
         return self.piles[free][-count:]
+
+    def first_holding(self, need: Vector) -> Vector | None:
+        """The least room that holds a need. Like jobs ask in a row, so it goes on from the last answer."""
+        start = self._found if need == self._sought else need
+        self._sought, self._found = need, start and self.tightest(need, start)
+        return self._found
 
     def tightest(self, need: Vector, start: Vector) -> Vector | None:
         """The least room, from `start` on, that holds a need."""
@@ -73,6 +84,8 @@ class Shelf:
         else:
             self.piles[free] = nodes[:]
             insort(self.rooms, free)
+            if (self._found is None or free < self._found) and all(map(ge, free, self._sought)):
+                self._found = free
 
 
 class PromisedShelf(Shelf):
@@ -83,6 +96,9 @@ class PromisedShelf(Shelf):
     def reset(self) -> None:
         self.nodes = {offer.node.name: offer for pile in self.first.values() for offer in reversed(pile)}
         self.rooms = list(self.first)
+
+    def first_holding(self, need: Vector) -> Vector | None:
+        return self.tightest(need, need)
 
     def count(self, free: Vector) -> int:
         return len(self.nodes)
