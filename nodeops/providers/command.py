@@ -1,6 +1,8 @@
 """Starts, lists and stops machines with the site's own programs."""
 
-from collections.abc import Sequence
+import shutil
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from nodeops import processes
 from nodeops.expiry import Expiry
@@ -34,6 +36,13 @@ class CommandProvider:
 
     def stop(self, machines: Sequence[Machine], progress: str, expiry: Expiry) -> Report:
         return self._switch(self._settings.stop, [machine.node for machine in machines], expiry)
+
+    def sweep(self) -> None:
+        """A server leaves nothing behind."""
+
+    def check(self, pool: str, launch: Mapping[str, Any]) -> list[str]:
+        commands = {"start": self._settings.start, "stop": self._settings.stop}
+        return [f"{key}: cannot run {argv[0]}" for key, argv in commands.items() if not shutil.which(argv[0])]
 
     def _switch(self, command: Sequence[str], nodes: Sequence[str], expiry: Expiry) -> Report:
         timeout = self._settings.timeout

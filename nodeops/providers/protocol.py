@@ -1,8 +1,8 @@
 """What nodeops needs from whatever makes machines or switches them on."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
 from nodeops.errors import NodeopsError
 from nodeops.expiry import Expiry
@@ -70,3 +70,12 @@ class Provider(Protocol):
 
         `progress` may be lost between calls. Only a later list confirms a stop.
         """
+
+    def sweep(self) -> None:
+        """Delete what this cluster's machines have left behind. It is called now and then, after a list.
+
+        A launch may be under way in another process, and its machines may be missing from the list.
+        """
+
+    def check(self, pool: str, launch: Mapping[str, Any]) -> list[str]:
+        """Try the credentials and a pool's launch settings, creating nothing. Returns what is wrong."""

@@ -1,0 +1,38 @@
+"""What the clouds share: our tags, and the start-up script."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from nodeops.model import FailureKind, Launch
+from nodeops.providers.protocol import ProviderError
+
+CLUSTER_TAG = "nodeops-cluster"
+POOL_TAG = "nodeops-pool"
+LAUNCH_TAG = "nodeops-launch"
+
+
+def tags_of(cluster: str, launch: Launch) -> dict[str, str]:
+    """The pool's extra tags, and ours. Each cloud adds what it needs to tell a machine's node."""
+    return {
+        **launch.parameters.get("tags", {}),
+        CLUSTER_TAG: cluster,
+        POOL_TAG: launch.pool,
+        LAUNCH_TAG: launch.key,
+    }
+
+
+def startup_script(parameters: Mapping[str, Any], node: str) -> str:
+    """The pool's script with `{{node}}` replaced; empty if it has none.
+
+    Where one script serves a whole batch, `node` is a shell `$(...)` that prints the machine's own name.
+    """
+    path = parameters.get("startup_script")
+    if not path:
+        return ""
+    try:
+        # Text mode also drops the carriage returns that would break a `#!` line.
+        return Path(path).read_text(encoding="utf-8-sig").replace("{{node}}", node)
+    except (OSError, UnicodeDecodeError) as error:
+        cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
+        raise ProviderError(FailureKind.REJECTED, f"cannot read startup_script {path}: {cause}") from None

@@ -1,0 +1,76 @@
+"""Drives a provider as the steps do: again and again, until every node or machine has an outcome."""
+
+import uuid
+
+from msgspec.structs import replace
+
+from nodeops.expiry import Expiry
+from nodeops.model import FailureKind, Launch
+from nodeops.providers import ProviderError, Report, open_provider
+from nodeops.settings import settings_from
+from nodeops.store import Store
+from tests.waiting import wait_for
+
+NODES = [f"n{number}" for number in range(1, 13)]
+PASSING = (FailureKind.THROTTLED, FailureKind.OUTCOME_UNKNOWN)
+
+
+class Driver:
+    def __init__(self, provider, launch=None, *, redis_url="redis://127.0.0.1:1", nodes=NODES):
+        pool = {"provider": "under-test", "nodes": list(nodes), "launch": launch or {}}
+        table = {"providers": {"under-test": provider}, "pools": {"small": pool}}
+        self.settings = settings_from({"cluster": "lab", "redis_url": redis_url, **table})
+        self.failures = []  # every one that was seen, the passing ones too
+        self.crash()
+
+    def crash(self):
+        """Go on in another process, which remembers nothing."""
+        self.provider = open_provider(self.settings, "under-test", Store(self.settings).window)
+
+    def launch(self, *nodes, job=""):
+        return Launch(uuid.uuid4().hex, "small", nodes, self.settings.pools["small"].launch, job)
+
+    def start(self, launch, *, crashing=False):
+        def call(nodes, progress):
+            return self.provider.start(replace(launch, progress=progress), nodes, Expiry(20))
+
+        return self._settle(launch.nodes, call, crashing)
+
+    def stop(self, machines, *, crashing=False):
+        def call(ids, progress):
+            return self.provider.stop([each for each in machines if each.id in ids], progress, Expiry(20))
+
+        return self._settle([machine.id for machine in machines], call, crashing)
+
+    def nodes(self):
+        return sorted(machine.node for machine in self.provider.machines())
+
+    def _settle(self, subjects, call, crashing):
+        total = Report()
+
+        def settled():
+            left = [each for each in subjects if each not in total.done and each not in total.failed]
+            if not left:
+                return True
+            if crashing:
+                # The call is made, and its report dies with the process.
+                self._report(call, left, total.progress)
+                self.crash()
+            report = self._report(call, left, total.progress)
+            self.failures += report.failed.values()
+            total.progress = report.progress
+            total.done |= report.done
+            total.failed |= {
+                key: failure for key, failure in report.failed.items() if failure.kind not in PASSING
+            }
+            return False
+
+        wait_for(settled, 20)
+        return total
+
+    @staticmethod
+    def _report(call, subjects, progress):
+        try:
+            return call(subjects, progress)
+        except ProviderError as error:
+            return Report(failed=dict.fromkeys(subjects, error.failure), progress=progress)
