@@ -34,6 +34,7 @@ def poll_scheduler() -> None:
 def poll_provider(name: str) -> None:
     if poll.poll_provider(context(), name):
         reconcile.apply_async(expires=_STALE_SECONDS)
+        poll.sweep(context(), name)
 
 
 @task()

@@ -15,6 +15,7 @@ from nodeops.errors import NodeopsError, SettingsError
 _MODULES = {
     "reporting": ("status", "nodes", "why", "events"),
     "plan": ("plan",),
+    "check": ("check",),
     "requesting": (
         "shutdown",
         "cancel",

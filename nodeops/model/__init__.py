@@ -3,6 +3,7 @@
 Most are stored in Redis as JSON. A new field needs a default; any other change needs a new store format.
 """
 
+from nodeops.model.findings import Finding, Level
 from nodeops.model.jobs import Gres, Job, JobGroup, PlacedJob, Queue, Shape, Wait
 from nodeops.model.machines import Failure, FailureKind, Launch, Machine, Status
 from nodeops.model.nodes import OUR_MARK, Hardware, SchedulerNode, SchedulerView
@@ -47,6 +48,7 @@ __all__ = [
     "Event",
     "Failure",
     "FailureKind",
+    "Finding",
     "Gres",
     "Hardware",
     "Hold",
@@ -54,6 +56,7 @@ __all__ = [
     "JobGroup",
     "JobWatch",
     "Launch",
+    "Level",
     "Life",
     "Machine",
     "Memory",

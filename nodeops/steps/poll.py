@@ -8,6 +8,7 @@ from nodeops.model import SCHEDULER, FailureKind, Machine, Poll, SchedulerView, 
 from nodeops.providers import ProviderError
 from nodeops.steps.context import Context
 
+_POLLS_PER_SWEEP = 4
 _log = logging.getLogger(__name__)
 
 
@@ -20,6 +21,21 @@ def poll_provider(context: Context, name: str) -> bool:
     return name in context.settings.providers and _poll(
         context, provider_poll(name), lambda: list_machines(context, name)
     )
+
+
+def sweep(context: Context, name: str) -> None:
+    """Now and then, delete what a cloud's machines have left behind."""
+    store, settings = context.store, context.settings.providers[name]
+    if not settings.is_cloud or store.views.polls()[provider_poll(name)].error:
+        return
+    # A place that is never left makes the pause between sweeps, for all workers.
+    if store.throttles.until(name) < store.now() and store.window(f"sweep:{name}", 1).enter(
+        _POLLS_PER_SWEEP * settings.poll_interval
+    ):
+        try:
+            context.provider(name).sweep()
+        except ProviderError as error:
+            _log.warning("cannot sweep provider %s: %r", name, str(error))
 
 
 def list_machines(context: Context, name: str) -> tuple[Machine, ...] | None:

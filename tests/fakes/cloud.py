@@ -94,6 +94,10 @@ class FakeCloud:
         """Test credentials, and whatever keeps the SDK from looking anywhere else for some."""
         raise NotImplementedError
 
+    def secrets(self):
+        """The secret strings that the provider has been given or has been sent."""
+        raise NotImplementedError
+
     def add_foreign(self, node, cluster=None):
         """Add an instance like one of ours for `node`, but with another cluster's tag, or with none."""
         raise NotImplementedError

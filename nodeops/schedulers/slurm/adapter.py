@@ -93,13 +93,15 @@ class Slurm:
 
     def set_addresses(self, addresses: Mapping[str, str]) -> None:
         with changing(self._commands, "set the address of") as changes:
-            for name in checked(addresses):
-                if _ADDRESS.fullmatch(address := addresses[name]):
-                    changes.update(
-                        [name], f"NodeAddr={address}", done=lambda n: n.address == addresses[n.name]
-                    )
-                else:
-                    changes.refused[name] = f"{address[:60]!r} is not an address or a host name"
+            valid = {
+                name: addresses[name] for name in checked(addresses) if _ADDRESS.fullmatch(addresses[name])
+            }
+            for name in addresses.keys() - valid.keys():
+                changes.refused[name] = f"{addresses[name][:60]!r} is not an address or a host name"
+            changes.update_each(
+                {name: f"NodeAddr={address}" for name, address in valid.items()},
+                done=lambda node: node.address == valid[node.name],
+            )
 
     def set_weight(self, names: Sequence[str], weight: int) -> None:
         with changing(self._commands, "set the weight of") as changes:

@@ -1,6 +1,6 @@
 """Changes nodes with `scontrol update`, so that one node's refusal does not hold up the others."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 
 from nodeops import hostlist
@@ -28,6 +28,17 @@ class Changes:
             self.update(nodes, *settings, done=done)
         else:
             self.refused |= {name: complaint for name, node in nodes.items() if not done(node)}
+
+    def update_each(self, settings: Mapping[str, str], done: Callable[[NodeText], bool]) -> None:
+        """Give each node a setting of its own, in one process. Its exit code speaks only for the last."""
+        if not settings:
+            return
+        script = "".join(f"update NodeName={name} {setting}\n" for name, setting in settings.items())
+        outcome = self._commands.attempt("scontrol", stdin=script)
+        nodes = read_nodes(self._commands, settings)
+        for name in settings:
+            if name not in nodes or not done(nodes[name]):
+                self.refused[name] = outcome.complaint if name in nodes else "Slurm knows no such node"
 
     def _send(self, names: Collection[str], settings: tuple[str, ...]) -> str:
         complaint = ""

@@ -1,0 +1,36 @@
+"""`nodeops check`."""
+
+import json
+
+import click
+from msgspec import to_builtins
+
+from nodeops.cli.context import json_option, pass_settings
+from nodeops.cli.terminal import say
+from nodeops.errors import NodeopsError
+from nodeops.model import Level
+from nodeops.settings import Settings
+from nodeops.steps import check as checking
+
+_COLOURS = {Level.OK: "green", Level.WARNING: "yellow", Level.ERROR: "red"}
+
+
+@click.command()
+@json_option
+@pass_settings
+def check(settings: Settings, as_json: bool) -> None:
+    """Test the settings against Redis, the scheduler and each provider.
+
+    Changes nothing, and creates no machine.
+    """
+    findings = checking.check(settings)
+    errors = sum(finding.level is Level.ERROR for finding in findings)
+    if as_json:
+        click.echo(json.dumps({"ok": not errors, "findings": to_builtins(findings)}, indent=2))
+    else:
+        for finding in findings:
+            say(f"{finding.level:<8}{finding.subject}: {finding.text}", colour=_COLOURS[finding.level])
+            if finding.cure:
+                say(f"{'':<8}cure: {finding.cure}")
+    if errors:
+        raise NodeopsError(f"the check found {errors} error{'s' * (errors > 1)}")

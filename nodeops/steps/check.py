@@ -1,0 +1,76 @@
+"""Tries the settings against Redis, the scheduler and each provider. It changes nothing."""
+
+import shutil
+from collections.abc import Iterator
+
+from nodeops.errors import NodeopsError, SchedulerError, SettingsError, StoreError, StoreUnreachable
+from nodeops.model import SCHEDULER, Finding, Level, provider_poll
+from nodeops.programs import find_program
+from nodeops.providers import ProviderError
+from nodeops.settings import Settings
+from nodeops.steps.context import Context
+from nodeops.steps.preview import refuse_unknown_nodes
+
+
+def check(settings: Settings) -> list[Finding]:
+    context = Context(settings)
+    findings = [_redis(context), *_scheduler(context)]
+    for name in settings.providers:
+        findings += _provider(context, name)
+    return findings
+
+
+def _redis(context: Context) -> Finding:
+    try:
+        context.store.now()
+    except StoreError as error:
+        if context.settings.redis_url or not isinstance(error, StoreUnreachable):
+            return Finding("Redis", Level.ERROR, str(error))
+        return _private_redis()
+    return Finding("Redis", Level.OK, "it answers")
+
+
+def _private_redis() -> Finding:
+    try:
+        return Finding(
+            "Redis", Level.OK, f"`nodeops up` will run {find_program('redis-server', 'valkey-server')}"
+        )
+    except NodeopsError as error:
+        return Finding("Redis", Level.ERROR, str(error))
+
+
+def _scheduler(context: Context) -> Iterator[Finding]:
+    try:
+        view = context.scheduler.read()
+        refuse_unknown_nodes(context.settings, view.nodes)
+    except (SchedulerError, SettingsError) as error:
+        yield from (Finding(SCHEDULER, Level.ERROR, line) for line in str(error).splitlines())
+    else:
+        yield Finding(SCHEDULER, Level.OK, f"it knows all {len(context.settings.pool_of)} nodes of the pools")
+
+
+def _provider(context: Context, name: str) -> Iterator[Finding]:
+    provider, subject = context.provider(name), provider_poll(name)
+    try:
+        machines = provider.machines()
+    except ProviderError as error:
+        yield Finding(subject, Level.ERROR, f"cannot list its machines: {error.failure.message}")
+        if context.settings.providers[name].is_cloud:
+            return
+    else:
+        if machines is None:
+            yield Finding(subject, Level.WARNING, "it cannot list, so a server that hangs may be left on")
+        else:
+            yield Finding(subject, Level.OK, f"it lists {len(machines)} machines")
+    for pool_name, pool in context.settings.pools.items():
+        if pool.provider != name:
+            continue
+        try:
+            mistakes = provider.check(pool_name, pool.launch)
+        except ProviderError as error:
+            mistakes = [error.failure.message]
+        if pool.ready and not shutil.which(pool.ready[0]):
+            mistakes.append(f"ready: cannot run {pool.ready[0]}")
+        yield from (Finding(f"pool {pool_name}", Level.ERROR, mistake) for mistake in mistakes)
+        if not mistakes:
+            yield Finding(f"pool {pool_name}", Level.OK, "nothing found against starting its machines")
