@@ -4,7 +4,10 @@ from collections.abc import Callable
 
 from nodeops.providers.protocol import Provider, ProviderError, Report, Window
 from nodeops.settings import Settings
+from nodeops.settings.providers.azure import AzureSettings
 from nodeops.settings.providers.command import CommandSettings
+from nodeops.settings.providers.ec2 import Ec2Settings
+from nodeops.settings.providers.gce import GceSettings
 
 __all__ = ["Provider", "ProviderError", "Report", "open_provider"]
 
@@ -16,4 +19,16 @@ def open_provider(settings: Settings, name: str, window: Callable[[str, int], Wi
             from nodeops.providers.command import CommandProvider
 
             return CommandProvider(found, window(f"commands:{name}", found.max_parallel))
+        case Ec2Settings() as found:
+            from nodeops.providers.ec2 import Ec2Provider
+
+            return Ec2Provider(found, settings.cluster)
+        case GceSettings() as gce:
+            from nodeops.providers.gce import GceProvider
+
+            return GceProvider(settings, gce)
+        case AzureSettings() as found:
+            from nodeops.providers.azure import AzureProvider
+
+            return AzureProvider(found, settings.cluster)
     raise AssertionError(f"provider {name} has no adapter")

@@ -1,10 +1,16 @@
 """The `[providers.NAME]` tables, by their `type`."""
 
+from nodeops.settings.providers.azure import AzureSettings
 from nodeops.settings.providers.base import ProviderBase
 from nodeops.settings.providers.command import CommandSettings
+from nodeops.settings.providers.ec2 import Ec2Settings
+from nodeops.settings.providers.gce import GceSettings
 
 PROVIDER_TYPES: dict[str, type[ProviderBase]] = {
+    "azure": AzureSettings,
     "command": CommandSettings,
+    "ec2": Ec2Settings,
+    "gce": GceSettings,
 }
 
 __all__ = ["PROVIDER_TYPES", "ProviderBase"]

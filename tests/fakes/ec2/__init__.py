@@ -1,0 +1,3 @@
+from tests.fakes.ec2.cloud import FakeEc2
+
+__all__ = ["FakeEc2"]
