@@ -10,6 +10,7 @@ from nodeops.providers.ec2.api import Api, filters, items
 from nodeops.providers.ec2.errors import unreadable
 from nodeops.providers.ec2.names import node_at
 
+PAGE_SIZE = 1000
 STATUSES = {
     "pending": Status.PENDING,
     "running": Status.RUNNING,
@@ -28,7 +29,7 @@ class Instance:
 
 def describe(api: Api, cluster: str, wanted: Mapping[str, list[str]]) -> list[Instance]:
     """The cluster's instances that pass the filters, from every page."""
-    query = {**filters({f"tag:{CLUSTER_TAG}": [cluster], **wanted}), "MaxResults": 1000}
+    query = {**filters({f"tag:{CLUSTER_TAG}": [cluster], **wanted}), "MaxResults": PAGE_SIZE}
     found: dict[str, Instance] = {}
     pages: set[str | None] = set()
     page = None

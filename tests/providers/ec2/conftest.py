@@ -1,0 +1,26 @@
+import pytest
+
+from tests.providers.driver import Driver
+
+
+@pytest.fixture
+def cloud(open_cloud):
+    return open_cloud("ec2")
+
+
+@pytest.fixture
+def driver_with(cloud):
+    """Makes a driver whose launch settings differ from the fake's. None removes a key."""
+
+    def driver_with(**changes):
+        launch = {
+            key: value for key, value in (cloud.launch_settings() | changes).items() if value is not None
+        }
+        return Driver(cloud.provider_settings(), launch)
+
+    return driver_with
+
+
+@pytest.fixture
+def driver(driver_with):
+    return driver_with()
