@@ -27,8 +27,8 @@ def open_provider(settings: Settings, name: str, window: Callable[[str, int], Wi
             from nodeops.providers.gce import GceProvider
 
             return GceProvider(settings, gce)
-        case AzureSettings() as found:
+        case AzureSettings() as azure:
             from nodeops.providers.azure import AzureProvider
 
-            return AzureProvider(found, settings.cluster)
+            return AzureProvider(azure, settings.cluster)
     raise AssertionError(f"provider {name} has no adapter")

@@ -1,0 +1,139 @@
+"""Requests to Resource Manager, through libcloud's connection."""
+
+import json
+import threading
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote, urlencode, urlsplit
+
+from libcloud.common.base import Connection, Response
+
+from nodeops.model import Failure, FailureKind
+from nodeops.providers.azure.errors import failure_of_call, failure_of_operation, reading
+from nodeops.providers.azure.login import HOSTS, Login
+from nodeops.providers.protocol import ProviderError
+from nodeops.settings.providers.azure import AzureSettings
+
+VMS = "Microsoft.Compute/virtualMachines"
+DISKS = "Microsoft.Compute/disks"
+NICS = "Microsoft.Network/networkInterfaces"
+COMPUTE_VERSION = "2024-07-01"
+NETWORK_VERSION = "2024-05-01"
+VERSIONS = {VMS: COMPUTE_VERSION, DISKS: "2024-03-02", NICS: NETWORK_VERSION}
+
+
+class _AnyResponse(Response):
+    """libcloud's own errors drop the body, and with it Azure's code."""
+
+    def success(self) -> bool:
+        return True
+
+
+class _Connection(Connection):
+    responseCls = _AnyResponse
+
+
+@dataclass(frozen=True)
+class Reply:
+    status: int
+    body: Any  # None unless it is JSON
+    operation: str  # the link to poll, if there is one
+
+
+@dataclass(frozen=True)
+class Operation:
+    running: bool = False
+    succeeded: bool = False
+    failure: Failure | None = None  # with none of the three, it was lost or cancelled
+
+
+def link(path: str, version: str, query: dict[str, str] | None = None) -> str:
+    return f"{quote(path)}?{urlencode({'api-version': version, **(query or {})}, quote_via=quote)}"
+
+
+class Api:
+    def __init__(self, settings: AzureSettings) -> None:
+        self._settings = settings
+        self._login = Login(settings)
+        self._thread = threading.local()  # a libcloud connection mixes up the replies of threads
+        self.subscription = f"/subscriptions/{settings.subscription}"
+
+    def in_group(self, kind: str, name: str = "", query: dict[str, str] | None = None) -> str:
+        path = f"{self.subscription}/resourceGroups/{self._settings.resource_group}/providers/{kind}"
+        return link(f"{path}/{name}" if name else path, VERSIONS[kind], query)
+
+    def call(self, method: str, target: str, body: object = None) -> Reply:
+        token = self._login.token()
+        response = self._send(method, target, body, token)
+        if response.status == 401:
+            token = self._login.token(refused=token)
+            response = self._send(method, target, body, token)
+        try:
+            parsed = json.loads(response.body.replace(token, "[token]"))
+        except ValueError:
+            parsed = None
+        if not 200 <= response.status < 300:
+            wait = response.headers.get("retry-after", "")
+            failure = failure_of_call(response.status, parsed, float(wait) if wait.isdecimal() else 0)
+            raise ProviderError(failure.kind, failure.message, failure.retry_after)
+        with reading():
+            return Reply(response.status, parsed, _local(response.headers.get("azure-asyncoperation", "")))
+
+    def find(self, method: str, target: str) -> Reply | None:
+        """Like `call`, but None if there is no such thing."""
+        try:
+            return self.call(method, target)
+        except ProviderError as error:
+            if error.failure.kind is FailureKind.NOT_FOUND:
+                return None
+            raise
+
+    def every(self, target: str) -> list[Any]:
+        """The items of all the pages of a list."""
+        items, seen = [], set()
+        with reading():
+            while target:
+                seen.add(target)
+                page = self.call("GET", target).body
+                if not isinstance(page, dict) or not isinstance(page.get("value"), list):
+                    raise ValueError("it is not a list")
+                items += page["value"]
+                target = _local(page.get("nextLink") or "")
+                if target in seen:
+                    raise ValueError("its pages run in a circle")
+        return items
+
+    def operation(self, target: str) -> Operation:
+        try:
+            body = self.call("GET", target).body if target else None
+        except ProviderError as error:
+            if error.failure.kind is FailureKind.THROTTLED:
+                raise
+            body = None  # the VM itself can still tell
+        status = str(body.get("status")).lower() if isinstance(body, dict) else ""
+        if body and status == "failed":
+            return Operation(failure=failure_of_operation(body.get("error")))
+        return Operation(running=status == "inprogress", succeeded=status == "succeeded")
+
+    def _send(self, method: str, target: str, body: object, token: str) -> Any:
+        headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+        if method == "PUT":
+            headers["If-None-Match"] = "*"  # a replay must not update or revive what exists
+        origin = self._settings.endpoint or HOSTS[self._settings.cloud][0]
+        try:
+            if not hasattr(self._thread, "connection"):
+                connection_type: Any = _Connection  # libcloud has no annotations
+                self._thread.connection = connection_type(url=origin, timeout=self._settings.timeout)
+            data = None if body is None else json.dumps(body)
+            return self._thread.connection.request(
+                target, method=method, data=data, headers=headers, retry_failed=False
+            )
+        except (OSError, ValueError) as error:
+            cause = str(error).replace(token, "[token]")
+            raise ProviderError(FailureKind.OUTCOME_UNKNOWN, f"no answer from {origin}: {cause}") from None
+
+
+def _local(url: str) -> str:
+    """A link without its host, so that a reply cannot send our token elsewhere."""
+    parts = urlsplit(url)
+    return url and f"/{parts.path.lstrip('/')}?{parts.query}"

@@ -1,0 +1,34 @@
+"""The names of what we create. Each tells its cluster, its life and which zone's try it is."""
+
+import hashlib
+import re
+
+NODE_TAG = "nodeops-node"
+
+
+def host_name(node: str, length: int = 63) -> str:
+    return re.sub("[^A-Za-z0-9]", "-", node)[:length].strip("-") or "node"
+
+
+def vm_name(cluster: str, launch: str, node: str, attempt: int) -> str:
+    life = _digest(f"{launch} {node}")[:16]
+    return f"nodeops-{_digest(cluster)[:10]}-{host_name(node, 20).lower()}-{life}-{attempt}"
+
+
+def life_and_attempt(name: str) -> tuple[str, int]:
+    life, _, attempt = name.lower().rpartition("-")
+    return (life, int(attempt)) if attempt.isdecimal() else (name.lower(), 0)
+
+
+def owner_of(cluster: str, part: str) -> str | None:
+    """The VM for which this cluster made a disk or network interface, or None if it did not.
+
+    A VM's create cannot tag its parts, and Azure adds a suffix to the name of the interface.
+    """
+    vm = rf"nodeops-{_digest(cluster)[:10]}-[a-z0-9-]+-[0-9a-f]{{16}}-\d"
+    match = re.fullmatch(rf"({vm})-(disk|nic([-_]?[0-9a-f]+)?)", part.lower())
+    return match[1] if match else None
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()

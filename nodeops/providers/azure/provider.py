@@ -1,0 +1,36 @@
+"""The adapter itself. It keeps nothing between calls but a token."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from nodeops.expiry import Expiry
+from nodeops.model import Launch, Machine
+from nodeops.providers.azure.api import Api
+from nodeops.providers.azure.check import check_launch
+from nodeops.providers.azure.listing import list_machines
+from nodeops.providers.azure.start import Start
+from nodeops.providers.azure.stop import stop_machines
+from nodeops.providers.azure.sweep import sweep_leftovers
+from nodeops.providers.protocol import Report
+from nodeops.settings.providers.azure import AzureSettings
+
+
+class AzureProvider:
+    def __init__(self, settings: AzureSettings, cluster: str) -> None:
+        self._api = Api(settings)
+        self._cluster, self._location = cluster, settings.location
+
+    def machines(self) -> list[Machine]:
+        return list_machines(self._api, self._cluster)
+
+    def start(self, launch: Launch, nodes: Sequence[str], expiry: Expiry) -> Report:
+        return Start(self._api, self._cluster, self._location, launch, expiry).advance(nodes)
+
+    def stop(self, machines: Sequence[Machine], progress: str, expiry: Expiry) -> Report:
+        return stop_machines(self._api, machines, progress, expiry)
+
+    def sweep(self) -> None:
+        sweep_leftovers(self._api, self._cluster)
+
+    def check(self, pool: str, launch: Mapping[str, Any]) -> list[str]:
+        return check_launch(self._api, self._cluster, self._location, launch)

@@ -1,0 +1,96 @@
+"""What Azure says about one VM."""
+
+import time
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from nodeops.model import Failure, FailureKind, Machine, Status
+from nodeops.providers.azure.api import VMS, Api
+from nodeops.providers.azure.errors import failure_of_operation, reading
+from nodeops.providers.azure.names import NODE_TAG
+from nodeops.providers.cloud import LAUNCH_TAG, POOL_TAG
+
+# Azure finds a VM a host, or gives up, well within this many seconds.
+_YOUTH = 900
+
+
+@dataclass(frozen=True)
+class Vm:
+    name: str
+    id: str
+    tags: dict[str, str]
+    zone: str
+    spot: bool
+    young: bool
+    state: str  # of its provisioning: creating, succeeded, failed, deleting...
+    power: str  # empty if Azure does not say
+    failure: Failure | None
+
+    @property
+    def has_host(self) -> bool:
+        return self.power in ("running", "stopping", "stopped")
+
+    @property
+    def was_refused(self) -> bool:
+        """Its create was accepted, and then found no room. An old one may have failed to restart instead."""
+        no_room = (FailureKind.OUT_OF_CAPACITY, FailureKind.OVER_QUOTA)
+        return (
+            self.state == "failed"
+            and self.failure is not None
+            and self.failure.kind in no_room
+            and not self.has_host
+            and (self.young or not self.power)
+        )
+
+    def machine(self, address: str = "") -> Machine:
+        status, detail = self._status()
+        node, pool, launch = (self.tags.get(tag, "") for tag in (NODE_TAG, POOL_TAG, LAUNCH_TAG))
+        return Machine(self.name, node, pool, status, launch, address, self.zone, detail)
+
+    def _status(self) -> tuple[Status, str]:
+        failed = f"failed ({self.failure.message})" if self.failure else ""
+        if self.state == "deleting":
+            return Status.DYING, "being deleted"
+        # A failed extension, update or delete marks a VM as failed while its jobs run on.
+        if self.power == "running":
+            return Status.RUNNING, failed
+        if self.power in ("stopped", "deallocated") and self.state != "creating":
+            evicted = self.spot and self.power == "deallocated"
+            return Status.STOPPED, failed or ("preempted" if evicted else self.power)
+        return Status.PENDING, failed or self.power
+
+
+def tags_in(resource: Any) -> dict[str, str]:
+    """Azure ignores the case of a tag's name, and may change it."""
+    return {key.lower(): value for key, value in (resource.get("tags") or {}).items()}
+
+
+def read_vm(resource: Any, view: Any) -> Vm:
+    properties, power, failure = resource["properties"], "", None
+    state = properties["provisioningState"].lower()
+    for status in (view or {}).get("statuses") or ():
+        subject, value, code = [*status.get("code", "").split("/", 2), "", ""][:3]
+        if subject.lower() == "powerstate":
+            power = value.lower()
+        elif (subject.lower(), value.lower(), state) == ("provisioningstate", "failed", "failed"):
+            failure = failure_of_operation({"code": code or "Failed", "message": status.get("message", "")})
+    created = properties.get("timeCreated")
+    return Vm(
+        name=resource["name"],
+        id=resource["id"].lower(),
+        tags=tags_in(resource),
+        zone=",".join(resource.get("zones") or ()),
+        spot=properties.get("priority") == "Spot",
+        young=bool(created) and time.time() - datetime.fromisoformat(created).timestamp() < _YOUTH,
+        state=state,
+        power=power,
+        failure=failure,
+    )
+
+
+def look_at(api: Api, name: str) -> Vm | None:
+    """One VM as it is now; unlike a list, this does not lag."""
+    reply = api.find("GET", api.in_group(VMS, name, {"$expand": "instanceView"}))
+    with reading():
+        return read_vm(reply.body, reply.body["properties"].get("instanceView")) if reply else None

@@ -1,0 +1,85 @@
+"""`type = "azure"`: virtual machines in one resource group."""
+
+import re
+from typing import Annotated, Literal
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, field_validator
+
+from nodeops.settings.providers.cloud import CloudLaunch, CloudSettings
+
+_GROUP = r"[\w.()-]{0,89}[\w()-]"
+_RESOURCE = rf"/subscriptions/[\w-]+/resourceGroups/{_GROUP}/providers/Microsoft\."
+_NAME = r"\w[\w.-]*"
+_LONGEST_TAG = 256
+_MOST_TAGS = 46  # Azure allows 50, and four are ours
+
+
+def _like(pattern: str, expected: str) -> AfterValidator:
+    def check(value: str) -> str:
+        if not re.fullmatch(pattern, value, re.IGNORECASE):
+            raise ValueError(f"must be {expected}")
+        return value
+
+    return AfterValidator(check)
+
+
+def _id_of(kind: str) -> AfterValidator:
+    shape = f"/subscriptions/ID/resourceGroups/GROUP/providers/Microsoft.{kind}"
+    return _like(_RESOURCE + kind.replace("NAME", _NAME), f"a resource id, {shape}")
+
+
+class AzureLaunch(CloudLaunch):
+    size: Annotated[str, _like(r"[\w-]+", 'a VM size, such as "Standard_D4s_v5"')]
+    image: Annotated[
+        str,
+        _like(
+            rf"{_NAME}(:{_NAME}){{3}}|({_RESOURCE}Compute|/(Shared|Community)Galleries)(/{_NAME})+",
+            "PUBLISHER:OFFER:SKU:VERSION, or the id of a managed or gallery image",
+        ),
+    ]
+    subnet: Annotated[str, _id_of("Network/virtualNetworks/NAME/subnets/NAME")]
+    ssh_public_key: Annotated[str, _like(r"ssh-\S+ [a-z0-9+/=]+( .*)?", "the one line of a .pub file")]
+    admin_user: Annotated[str, _like(r"[a-z_][a-z0-9_-]{0,31}", "a Linux user name")] = "azureuser"
+    zones: Annotated[list[Annotated[str, _like("[1-9]", 'a zone, such as "1"')]], Field(max_length=9)] = []
+    security_group: Annotated[str, _id_of("Network/networkSecurityGroups/NAME")] | None = None
+    identity: Annotated[str, _id_of("ManagedIdentity/userAssignedIdentities/NAME")] | None = None
+    proximity_group: Annotated[str, _id_of("Compute/proximityPlacementGroups/NAME")] | None = None
+    accelerated_networking: bool = False
+    trusted_launch: bool = False
+
+    @field_validator("tags")
+    @classmethod
+    def _fit_azure(cls, tags: dict[str, str]) -> dict[str, str]:
+        if len(tags) > _MOST_TAGS:
+            raise ValueError(f"Azure has room for {_MOST_TAGS} tags beside nodeops's own")
+        for key, value in tags.items():
+            if not re.fullmatch(r"[^<>%&\\?/]{1,512}", key) or len(value) > _LONGEST_TAG:
+                raise ValueError(
+                    f"{key!r}: Azure allows names of 1 to 512 characters without < > % & \\ ? /,"
+                    f" and values of up to {_LONGEST_TAG}"
+                )
+        return tags
+
+
+class AzureSettings(CloudSettings):
+    launch_type = AzureLaunch
+    # Each machine takes a request of its own, and a batch should fit in one call's time.
+    batch_size = 20
+
+    type: Literal["azure"]
+    subscription: Annotated[str, _like(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", "a subscription id")]
+    resource_group: Annotated[str, _like(_GROUP, "the name of a resource group")]
+    location: Annotated[str, _like("[a-z0-9]+", 'a region\'s short name, such as "westeurope"')]
+    cloud: Literal["public", "usgov", "china"] = "public"
+
+    @field_validator("endpoint")
+    @classmethod
+    def _is_an_origin(cls, endpoint: str | None) -> str | None:
+        if endpoint and any(urlsplit(endpoint)[2:]):
+            raise ValueError("must have no path, since Azure's replies link to paths of their own")
+        return endpoint
+
+    def check_pool(self, name: str, nodes: tuple[str, ...]) -> None:
+        if any(len(node) > _LONGEST_TAG for node in nodes):
+            raise ValueError(f"a node's name must fit in an Azure tag, of {_LONGEST_TAG} characters")

@@ -1,0 +1,274 @@
+"""Resource Manager: VMs, their parts, and the operations that make and delete them."""
+
+import base64
+import json
+import re
+import time
+import uuid
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
+
+from tests.fakes.azure.login import CLIENT, SECRET, TENANT, Logins
+from tests.fakes.azure.wire import REFUSALS, VM, Error, assert_shape, reply
+from tests.fakes.cloud import FakeCloud, Instance, Refusal, Response
+
+SUBSCRIPTION = "00000000-0000-0000-0000-000000000001"
+COMPUTE = f"/subscriptions/{SUBSCRIPTION}/providers/Microsoft.Compute"
+GROUP = f"/subscriptions/{SUBSCRIPTION}/resourceGroups/batch/providers"
+VMS = f"{GROUP}/Microsoft.Compute/virtualMachines"
+DISKS = f"{GROUP}/Microsoft.Compute/disks"
+NICS = f"{GROUP}/Microsoft.Network/networkInterfaces"
+SUBNET = f"{GROUP}/Microsoft.Network/virtualNetworks/lab/subnets/nodes"
+IMAGES = f"{COMPUTE}/locations/westeurope/publishers/Debian/artifacttypes/vmimage/offers/debian-12/skus/12"
+
+
+@dataclass
+class Vm:
+    name: str
+    body: dict
+    state: str = "Creating"
+    error: dict | None = None
+    instance: Instance | None = None  # once it has a host
+    power: str | None = None  # to report instead of the true one; "" for none
+    created: float = field(default_factory=time.time)
+
+
+class FakeAzure(FakeCloud):
+    zones = ("1", "2")
+    types = ("Standard_D2s_v5", "Standard_F2s_v2")
+
+    def __init__(self, folder, **callbacks):
+        super().__init__(folder, **callbacks)
+        self.logins = Logins()
+        self.vms = {}  # by name, the failed ones too
+        self.parts = {}  # the id of each disk and interface, with the name of its VM or None
+        self.operations = {}
+        self.resources = {SUBNET}
+        self.replies = {}  # by operation: a Response to give instead
+        self.late_errors = {}  # by operation: the error in which the next create or destroy ends
+        self.held = None  # a list here collects the operations, which stay in progress until `release`
+
+    def provider_settings(self):
+        place = {"subscription": SUBSCRIPTION, "resource_group": "batch", "location": "westeurope"}
+        return {"type": "azure", "endpoint": self.endpoint, **place}
+
+    def launch_settings(self, machine_type=None, spot=False):
+        script = self.folder / "azure-startup.sh"
+        script.write_text("#!/bin/sh\nslurmd -N {{node}}\n")
+        return {
+            "size": machine_type or self.types[0],
+            "image": "Debian:debian-12:12:latest",
+            "subnet": SUBNET,
+            "ssh_public_key": "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5 test",
+            "zones": list(self.zones),
+            "startup_script": str(script),
+            "spot": spot,
+        }
+
+    def environment(self):
+        return {"AZURE_TENANT_ID": TENANT, "AZURE_CLIENT_ID": CLIENT, "AZURE_CLIENT_SECRET": SECRET}
+
+    def add_foreign(self, node, cluster=None):
+        tags = {"nodeops-node": node, "nodeops-pool": "small"} | (
+            {"nodeops-cluster": cluster} if cluster else {}
+        )
+        with self.lock:
+            name = f"foreign-{uuid.uuid4().hex}"
+            instance = self.create(name, node, self.zones[0], self.types[0], tags)
+            self.vms[name] = Vm(name, {"tags": tags, "properties": {}}, "Succeeded", instance=instance)
+            return instance
+
+    def leftovers(self):
+        with self.lock:
+            hostless = [name for name, vm in self.vms.items() if not vm.instance]
+            return hostless + [part for part, owner in self.parts.items() if owner not in self.vms]
+
+    def release(self):
+        with self.lock:
+            held, self.held = self.held, None
+            for finish in held:
+                finish()
+
+    def handle(self, request):
+        url = urlsplit(request.path)
+        path, query = unquote(url.path), dict(parse_qsl(url.query))
+        try:
+            if not path.startswith("/subscriptions/"):
+                self.begin("login")
+                return self.logins.handle(request, path, query)
+            assert re.fullmatch(r"\d{4}-\d\d-\d\d", query["api-version"])
+            if request.headers["Authorization"].removeprefix("Bearer ") not in self.logins.tokens:
+                raise Error(401, "ExpiredAuthenticationToken")
+            operation, serve = self._route(request, path, query)
+            self.begin(operation)
+            return self.replies.get(operation) or serve()
+        except Refusal as refusal:
+            error = Error(*REFUSALS[refusal.kind])
+            wait = {"Retry-After": refusal.retry_after} if refusal.retry_after else {}
+            return reply(error.status, {"error": error.body}, wait)
+        except Error as error:
+            return reply(error.status, {"error": error.body})
+
+    def _route(self, request, path, query):
+        parent, _, name = path.rpartition("/")
+        if request.method == "PUT" and parent == VMS:
+            return "create", lambda: self._put(name, request)
+        if request.method == "DELETE" and parent == VMS:
+            return "destroy", lambda: self._delete(name)
+        if request.method == "DELETE" and parent in (NICS, DISKS):
+            return "destroy part", lambda: self._delete_part(path)
+        assert request.method == "GET", request
+        if path in (VMS, NICS, DISKS, f"{COMPUTE}/virtualMachines", f"{COMPUTE}/skus"):
+            return "list", lambda: self._page(path, query)
+        if parent.endswith("/operations"):
+            return "poll", lambda: reply(200, _found(self.operations.get(name)))
+        if parent == VMS:
+            expand = query.get("$expand") == "instanceView"
+            return "get", lambda: reply(200, self._resource(_found(self.vms.get(name)), expand))
+        if path == f"{IMAGES}/versions":
+            return "get", lambda: reply(200, [{"name": "1.0.0", "location": "westeurope"}])
+        return "get", lambda: reply(200, _found({"id": path} if path in self.resources else None))
+
+    def _put(self, name, request):
+        body = json.loads(request.body)
+        assert_shape(body, VM)
+        properties = body["properties"]
+        assert re.fullmatch(r"[a-zA-Z0-9][\w.-]{0,62}\w", name), name
+        assert re.fullmatch(r"[a-zA-Z0-9][a-zA-Z0-9.-]{0,63}", properties["osProfile"]["computerName"])
+        if name in self.vms:
+            assert request.headers["If-None-Match"] == "*", "this would update a VM"
+            raise Error(412, "PreconditionFailed")
+        if self.quota is not None and len(self.vms) >= self.quota:
+            raise Refusal("quota")
+        vm = self.vms[name] = Vm(name, body)
+        self.parts |= dict.fromkeys(_parts_of(vm), name)
+        return reply(201, self._resource(vm), self._operate(vm, "create", self._place))
+
+    def _place(self, vm):
+        properties = vm.body["properties"]
+        script = base64.b64decode(properties["osProfile"].get("customData", "")).decode()
+        told = re.search(r"slurmd -N (\S+)", script)
+        node = told[1] if told else properties["osProfile"]["computerName"]
+        zone, size = vm.body.get("zones", [""])[0], properties["hardwareProfile"]["vmSize"]
+        vm.instance = self.create(vm.name, node, zone, size, vm.body["tags"])
+        vm.state = "Succeeded"
+
+    def _delete(self, name):
+        if name not in self.vms:
+            return Response(204)
+        vm = self.vms[name]
+        vm.state, vm.error = "Deleting", None
+        return Response(202, headers=self._operate(vm, "destroy", self._remove))
+
+    def _remove(self, vm):
+        if self.vms.get(vm.name) is not vm:
+            return
+        if vm.instance and not self.destroy(vm.name):
+            raise Error(500, "InternalExecutionError", "The VM could not be deleted.")
+        del self.vms[vm.name]
+        for part, option in _parts_of(vm).items():
+            self.parts[part] = None
+            if option == "Delete":
+                del self.parts[part]
+
+    def _delete_part(self, path):
+        if self.parts.get(path):
+            raise Error(400, "NicInUse" if path.startswith(NICS) else "OperationNotAllowed")
+        return Response(204 if self.parts.pop(path, "absent") else 202)
+
+    def _operate(self, vm, kind, work):
+        key = str(uuid.uuid4())
+        operation = self.operations[key] = {"name": key, "status": "InProgress"}
+
+        def finish():
+            try:
+                if kind in self.late_errors:
+                    raise self.late_errors.pop(kind)
+                work(vm)
+                operation["status"] = "Succeeded"
+            except (Refusal, Error) as cause:
+                error = cause if isinstance(cause, Error) else Error(*REFUSALS[cause.kind])
+                vm.state, vm.error = "Failed", error.body
+                operation.update(status="Failed", error=error.body)
+
+        if self.held is None:
+            finish()
+        else:
+            self.held.append(finish)
+        path = f"{COMPUTE}/locations/westeurope/operations/{key}?api-version=2024-07-01"
+        return {"Azure-AsyncOperation": self.endpoint + path}
+
+    def _page(self, path, query):
+        items, first = self._items(path, query), int(query.get("$skiptoken", 0))
+        page = {"value": items[first : first + self.page_size]}
+        if first + self.page_size < len(items):
+            page["nextLink"] = (
+                f"{self.endpoint}{path}?{urlencode(query | {'$skiptoken': first + self.page_size})}"
+            )
+        return reply(200, page)
+
+    def _items(self, path, query):
+        vms = [vm for vm in self.vms.values() if vm.created <= time.time() - self.list_lag]
+        if path == VMS:
+            assert "$expand" not in query, "Azure expands only the VMs of a scale set"
+            return [self._resource(vm) for vm in vms]
+        if path == f"{COMPUTE}/virtualMachines":
+            assert query["statusOnly"] == "true"
+            return [{"id": _shouted_id(vm.name), "properties": {"instanceView": _view(vm)}} for vm in vms]
+        if path == f"{COMPUTE}/skus":
+            offer = {"resourceType": "virtualMachines", "locationInfo": [{"zones": self.zones}]}
+            return [{"name": size, "restrictions": [], **offer} for size in self.types]
+        return [self._part(part, owner) for part, owner in self.parts.items() if part.startswith(path)]
+
+    def _part(self, path, owner):
+        part = {"id": path, "name": path.rpartition("/")[2], "properties": {}}
+        if owner and path.startswith(DISKS):
+            part["managedBy"] = _shouted_id(owner)
+        elif owner:
+            instance = self.vms[owner].instance
+            address = {"primary": True, "privateIPAddress": instance.address if instance else "127.255.0.1"}
+            attached = {"virtualMachine": {"id": _shouted_id(owner)}, "primary": True}
+            part["properties"] = attached | {"ipConfigurations": [{"properties": address}]}
+        return part
+
+    def _resource(self, vm, expand=False):
+        created = datetime.fromtimestamp(vm.created, UTC).strftime("%Y-%m-%dT%H:%M:%S.%f0+00:00")
+        properties = vm.body["properties"] | {"provisioningState": vm.state, "timeCreated": created}
+        if expand:
+            properties["instanceView"] = _view(vm)
+        return vm.body | {"id": f"{VMS}/{vm.name}", "name": vm.name, "properties": properties}
+
+
+def _found(thing):
+    if thing is None:
+        raise Error(404, "ResourceNotFound", "There is no such resource.")
+    return thing
+
+
+def _shouted_id(name):
+    """Azure's lists disagree on the case of a resource group."""
+    return f"{VMS}/{name}".replace("/batch/", "/BATCH/")
+
+
+def _parts_of(vm):
+    """The ids of its disk and interface, each with its delete option."""
+    properties = vm.body["properties"]
+    if not properties:
+        return {}
+    disk = properties["storageProfile"]["osDisk"]
+    (interface,) = properties["networkProfile"]["networkInterfaceConfigurations"]
+    return {
+        f"{DISKS}/{disk['name']}": disk.get("deleteOption"),
+        f"{NICS}/{interface['name']}-5f3a9c1e": interface["properties"].get("deleteOption"),
+    }
+
+
+def _view(vm):
+    status = {"code": f"ProvisioningState/{vm.state.lower()}"}
+    if vm.error:
+        status = {"code": f"{status['code']}/{vm.error['code']}", "message": vm.error["message"]}
+    power = vm.power
+    if power is None and vm.instance:
+        power = "deallocated" if vm.instance.stopped else "running"
+    return {"statuses": [status, *([{"code": f"PowerState/{power}"}] if power else [])]}
