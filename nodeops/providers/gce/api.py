@@ -1,0 +1,107 @@
+"""Calls to GCE: one at a time, in batches, and page by page. Every failure leaves as a ProviderError."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import requests
+from googleapiclient import discovery
+from googleapiclient.errors import BatchError, HttpError
+
+from nodeops.model import FailureKind
+from nodeops.providers.gce.errors import error_of_call
+from nodeops.providers.gce.replies import Operation, Page, Shape, read
+from nodeops.providers.gce.transport import Transport
+from nodeops.providers.protocol import ProviderError
+from nodeops.settings.providers.gce import GceSettings
+
+BATCH_LIMIT = 1000
+OPERATION_FIELDS = "name,status,operationType,targetLink,zone,error,httpErrorStatusCode"
+
+
+class Api:
+    def __init__(self, settings: GceSettings) -> None:
+        self._settings = settings
+        self._collections: dict[str, Any] = {}
+        self.project = settings.project
+
+    def request(self, method: str, **parameters: Any) -> Any:
+        """A request such as `instances.delete`, not yet sent."""
+        collection, verb = method.split(".")
+        if collection not in self._collections:
+            # Making one takes longer than a hundred requests do.
+            self._collections[collection] = getattr(self._compute, collection)()
+        return getattr(self._collections[collection], verb)(**{"project": self.project, **parameters})
+
+    def call(self, method: str, shape: type[Shape], **parameters: Any) -> Shape:
+        with self._translated():
+            return read(self.request(method, **parameters).execute(), shape)
+
+    def batch(self, parts: Mapping[str, Any]) -> dict[str, Operation | ProviderError]:
+        """Send up to BATCH_LIMIT requests as one. Each has an outcome of its own."""
+        keys, outcomes = list(parts), dict[str, Operation | ProviderError]()
+
+        def note(number: str, reply: object, error: HttpError | None) -> None:
+            outcomes[keys[int(number)]] = error_of_call(error) if error else read(reply, Operation)
+
+        batch = self._compute.new_batch_http_request(note)
+        for number, part in enumerate(parts.values()):
+            part.headers = {}  # the batch's apply, and writing them is most of a part's cost
+            batch.add(part, request_id=str(number))
+        with self._translated():
+            batch.execute()
+        return outcomes
+
+    def everywhere(self, collection: str, shape: type[Shape], where: str, fields: str) -> list[Shape]:
+        """What matches a filter in any zone or region."""
+        key = "operations" if collection == "globalOperations" else collection
+        mask = f"kind,nextPageToken,unreachables,items/*/warning/code,items/*/{key}({fields})"
+        found: list[Shape] = []
+        for page in self._pages(f"{collection}.aggregatedList", filter=where, fields=mask):
+            scopes = read(page.items or {}, dict[str, dict[str, Any]])
+            silent = [name for name, each in scopes.items() if each.get("warning") == {"code": "UNREACHABLE"}]
+            if silent := silent or list(page.unreachables):
+                raise ProviderError(FailureKind.OUTCOME_UNKNOWN, f"GCE's list leaves out {', '.join(silent)}")
+            for scope in scopes.values():
+                found += (read(each, shape) for each in read(scope.get(key, []), list[Any]))
+        return found
+
+    def operations_in(self, zone: str, where: str) -> list[Operation]:
+        mask = f"kind,nextPageToken,items({OPERATION_FIELDS})"
+        pages = self._pages("zoneOperations.list", zone=zone, filter=where, fields=mask)
+        return [each for page in pages for each in read(page.items, list[Operation])]
+
+    def _pages(self, method: str, **parameters: Any) -> Iterator[Page]:
+        token, seen = None, set()
+        while token != "":
+            page = self.call(method, Page, pageToken=token, **parameters)
+            token = page.next_page_token
+            if token in seen or not page.kind.endswith("List"):
+                raise ProviderError(FailureKind.OUTCOME_UNKNOWN, f"GCE's reply to {method} is unreadable")
+            seen.add(token)
+            yield page
+
+    @cached_property
+    def _compute(self) -> Any:
+        transport = Transport(self._settings)
+        return discovery.build("compute", "v1", http=transport, static_discovery=True, cache_discovery=False)
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        unreadable = ProviderError(FailureKind.OUTCOME_UNKNOWN, "GCE's reply is unreadable")
+        try:
+            yield
+        except BatchError:
+            raise unreadable from None
+        except HttpError as error:
+            raise error_of_call(error) from None
+        except (requests.RequestException, OSError) as error:
+            errno = re.search(r"\[Errno -?\d+\] ([\w ]+)", str(error))
+            cause = errno[1] if errno else type(error).__name__
+            where = self._settings.endpoint or "GCE"
+            raise ProviderError(FailureKind.OUTCOME_UNKNOWN, f"no reply from {where}: {cause}") from None
+        except (ValueError, LookupError, TypeError, AttributeError):
+            # What the library raises for a reply that is cut short or lacks a part.
+            raise unreadable from None

@@ -1,0 +1,111 @@
+"""The settings of Google Compute Engine."""
+
+import builtins
+import re
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import AfterValidator, Field, field_validator, model_validator
+
+from nodeops.settings.providers.cloud import CloudLaunch, CloudSettings
+from nodeops.settings.values import FilePath, Section
+
+# An instance's name has 63 characters, of which a dash and this much of the launch's key come last.
+KEY_DIGITS = 12
+_LONGEST_STEM = 63 - 1 - KEY_DIGITS
+_MOST_LABELS = 60
+
+_NAME = r"[a-z](?:[-a-z0-9]{0,61}[a-z0-9])?"
+_PROJECT = rf"(?:[-a-z0-9.]+:)?(?:{_NAME}|[0-9]{{1,19}})"
+_REGION = r"[a-z]+-[a-z]+[0-9]+"
+
+
+def stem_of(node: str) -> str:
+    """A node's name in what an instance's name allows: any other byte becomes `z` and three octal digits."""
+    return re.sub(
+        r"^[^a-y]|[^a-y0-9-]", lambda found: "".join(f"z{byte:03o}" for byte in found[0].encode()), node
+    )
+
+
+def _like(pattern: str, example: str) -> AfterValidator:
+    def validate(value: str) -> str:
+        if not re.fullmatch(pattern, value):
+            raise ValueError(f"{value!r} must look like {example}")
+        return value
+
+    return AfterValidator(validate)
+
+
+def _link(path: str, example: str) -> AfterValidator:
+    """A bare name, or a path from `projects/`."""
+    return _like(rf"(?:projects/{_PROJECT}/{path}/)?{_NAME}", f"NAME or projects/PROJECT/{example}/NAME")
+
+
+Name = Annotated[str, _like(_NAME, "a name of lower-case letters, digits and dashes")]
+Zone = Annotated[str, _like(rf"{_REGION}-[a-z0-9]+", "europe-west4-a")]
+Image = Annotated[str, _link("global/images(?:/family)?", "global/images[/family]")]
+Template = Annotated[
+    str, _link(f"(?:global|regions/{_REGION})/instanceTemplates", "global/instanceTemplates")
+]
+Network = Annotated[str, _link("global/networks", "global/networks")]
+Subnetwork = Annotated[str, _link(f"regions/{_REGION}/subnetworks", "regions/REGION/subnetworks")]
+
+
+class GceLaunch(CloudLaunch):
+    zones: list[Zone] = []
+    region: Annotated[str, _like(_REGION, "europe-west4")] | None = None
+    machine_type: Name | None = None
+    image: Image | None = None
+    template: Template | None = None
+    disk_type: Name | None = None
+    network: Network | None = None
+    subnetwork: Subnetwork | None = None
+    network_tags: list[Name] = []
+    public_address: bool | None = None
+    service_account: Annotated[str, _like(r"default|[^@\s]+@[^@\s]+", "an email address")] | None = None
+    placement_group_size: Annotated[int, Field(ge=2)] | None = None
+
+    @field_validator("tags")
+    @classmethod
+    def _are_labels(cls, tags: dict[str, str]) -> dict[str, str]:
+        if len(tags) > _MOST_LABELS:
+            raise ValueError(f"GCE has room for only {_MOST_LABELS}")
+        for key, value in tags.items():
+            if not re.fullmatch(r"[a-z][a-z0-9_-]{0,62}", key) or not re.fullmatch(
+                r"[a-z0-9_-]{0,63}", value
+            ):
+                raise ValueError(
+                    f"{key!r} = {value!r} is not a GCE label: each side takes up to 63 lower-case letters, "
+                    "digits, '_' and '-', and the key starts with a letter"
+                )
+        return tags
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if bool(self.zones) == bool(self.region):
+            raise ValueError("give either zones, which are tried in order, or a region, where GCE chooses")
+        if len({zone.rpartition("-")[0] for zone in self.zones}) > 1:
+            raise ValueError("zones must be in one region; make a pool for each region")
+        if not self.template and not (self.machine_type and self.image):
+            raise ValueError("give machine_type and image, or a template")
+        return self
+
+
+class GceSettings(CloudSettings):
+    creates_in_bulk: ClassVar[bool] = True
+    launch_type: ClassVar[builtins.type[Section]] = GceLaunch
+    batch_size: ClassVar[int] = 1000
+
+    type: Literal["gce"]
+    project: Annotated[str, _like(_PROJECT, "a project's id, such as my-project-123")]
+    credentials_file: FilePath | None = None
+
+    def keeps_jobs_together(self, launch: dict[str, Any]) -> bool:
+        return bool(launch.get("placement_group_size"))
+
+    def check_pool(self, name: str, nodes: tuple[str, ...]) -> None:
+        for node in nodes:
+            if len(stem_of(node)) > _LONGEST_STEM:
+                raise ValueError(
+                    f"the name {node} is too long for GCE: the most is {_LONGEST_STEM} characters, "
+                    "and a capital, '.', '_', 'z' or leading digit counts as four"
+                )
