@@ -72,6 +72,7 @@ class FakeCloud:
         self.address = None  # for every instance; by default each has its own
         self.answering = threading.Event()  # clear it, and requests hang
         self.answering.set()
+        self._proofs = set()
         self._faults = []
         self._lost_replies = []
         self._losing = threading.local()
@@ -92,10 +93,6 @@ class FakeCloud:
 
     def environment(self):
         """Test credentials, and whatever keeps the SDK from looking anywhere else for some."""
-        raise NotImplementedError
-
-    def secrets(self):
-        """The secret strings that the provider has been given or has been sent."""
         raise NotImplementedError
 
     def add_foreign(self, node, cluster=None):
@@ -129,6 +126,13 @@ class FakeCloud:
                 if instance.node == node:
                     instance.stopped = True
             self._halt(node)
+
+    def secrets(self):
+        """The secrets in the environment, and every token or signature that has been sent."""
+        given = [
+            value for name, value in self.environment().items() if name.endswith(("SECRET", "_KEY", "TOKEN"))
+        ]
+        return {*filter(None, given), *self._proofs, "PRIVATE KEY"}
 
     def nodes(self):
         with self.lock:
@@ -194,6 +198,7 @@ class FakeCloud:
         """None if the reply is to be lost."""
         self.answering.wait()
         with self.lock:
+            self._proofs.update(request.headers.get("Authorization", "").split()[-1:])
             began, self._losing.reply = time.perf_counter(), False
             try:
                 response = self.handle(request)

@@ -47,7 +47,7 @@ def test_a_job_runs_in_spite_of_lost_replies_throttling_a_lagging_list_and_a_ful
 
     job = cluster.slurm.submit("srun true", "-N2")
     cluster.wait_job(job, "COMPLETED")
-    cluster.wait(lambda: not cloud.nodes())
+    cluster.wait_parked("spot1", "spot2")
 
     assert sorted((each.node, each.zone) for each in cloud.made) == [
         ("spot1", cloud.zones[1]),
@@ -89,7 +89,7 @@ def test_a_machine_that_will_not_die_is_blacklisted_replaced_and_cleared_once_go
 def test_no_credential_reaches_the_logs_redis_or_the_pages(cluster):
     secrets = cluster.cloud.secrets()
     aof = b"".join(path.read_bytes() for path in (cluster.settings.state_dir / "redis").rglob("*.aof*"))
-    assert b"sure1" in aof and secrets
+    assert b"sure1" in aof and len(secrets) > 1
     pages = [cluster.api("GET", path).text for path in ("/status", "/nodes", "/events")]
     everything = "".join([aof.decode(errors="replace"), *cluster.logs().values(), *pages])
     assert [secret for secret in secrets if secret in everything] == []
