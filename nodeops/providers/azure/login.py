@@ -70,7 +70,8 @@ class Login:
         source = "a managed identity (no AZURE_CLIENT_SECRET or AZURE_FEDERATED_TOKEN_FILE is set)"
         with _Transport(self._settings) as transport:
             options: dict[str, Any] = {"transport": transport, "retry_total": 0}
-            entra = options | {"authority": os.environ.get("AZURE_AUTHORITY_HOST") or authority}
+            authority = os.environ.get("AZURE_AUTHORITY_HOST") or authority
+            entra = options | {"authority": authority, "disable_instance_discovery": True}
             # A new credential each time has no cache, and reads rotated files afresh.
             credential: TokenCredential
             try:
