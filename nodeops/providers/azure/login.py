@@ -71,7 +71,7 @@ class Login:
         with _Transport(self._settings) as transport:
             options: dict[str, Any] = {"transport": transport, "retry_total": 0}
             authority = os.environ.get("AZURE_AUTHORITY_HOST") or authority
-            entra = options | {"authority": authority, "disable_instance_discovery": True}
+            entra: dict[str, Any] = options | {"authority": authority, "disable_instance_discovery": True}
             # A new credential each time has no cache, and reads rotated files afresh.
             credential: TokenCredential
             try:
