@@ -69,8 +69,9 @@ class Transport:
     @cached_property
     def _credentials(self) -> Any:
         auth: Any = google.auth
+        keys: Any = service_account.Credentials
         if path := self._settings.credentials_file:
-            found, _ = auth.load_credentials_from_file(str(path), scopes=_SCOPES, request=self._ask)
+            found = keys.from_service_account_file(str(path))
         else:
             found, _ = auth.default(scopes=_SCOPES, request=self._ask)
         if isinstance(found, service_account.Credentials):
@@ -93,7 +94,8 @@ class Transport:
             return ProviderError(FailureKind.DENIED, f"Google gave no token for these credentials: {cause}")
         if path := self._settings.credentials_file:
             return ProviderError(
-                FailureKind.DENIED, f"credentials_file {path} is missing, unreadable or no key"
+                FailureKind.DENIED,
+                f"credentials_file {path} is missing, unreadable, or not a service account's key",
             )
         return ProviderError(
             FailureKind.DENIED,

@@ -8,53 +8,22 @@ from urllib.parse import parse_qs
 from tests.fakes.cloud import FakeCloud, Refusal, Response
 from tests.fakes.gce import login
 from tests.fakes.gce.discovery import Invalid, Router, trimmed
+from tests.fakes.gce.service import PROJECT, REGION, ROOT, Service
 from tests.fakes.gce.wire import REFUSALS, ApiError, answer_batch, matcher, not_found, reply
 
-PROJECT, REGION = "physics", "europe-west4"
-ROOT = f"https://www.googleapis.com/compute/v1/projects/{PROJECT}"
-# Each method, and what `calls` and `refuse` name it.
-METHODS = {
-    "instances_delete": "destroy",
-    "instances_aggregatedList": "list",
-    "instances_bulkInsert": "create",
-    "regionInstances_bulkInsert": "create",
-    "zoneOperations_get": "poll",
-    "zoneOperations_list": "poll",
-    "regionOperations_get": "poll",
-    "globalOperations_aggregatedList": "poll",
-    "resourcePolicies_insert": "create group",
-    "resourcePolicies_delete": "destroy group",
-    "resourcePolicies_aggregatedList": "list groups",
-    "instanceTemplates_get": "read",
-    "regionInstanceTemplates_get": "read",
-    "machineTypes_aggregatedList": "read",
-    "machineTypes_get": "read",
-    "diskTypes_get": "read",
-    "images_get": "read",
-    "images_getFromFamily": "read",
-    "networks_get": "read",
-    "subnetworks_get": "read",
-}
 
-
-class FakeGce(FakeCloud):
+class FakeGce(Service):
     region = REGION
     zones = (f"{REGION}-a", f"{REGION}-b")
     types = ("c2-standard-4", "n2-standard-8")
 
     def __init__(self, folder, **callbacks):
         super().__init__(folder, **callbacks)
-        self.groups, self.templates, self.operations = {}, {}, {}
+        self.groups, self.templates = {}, {}
         self.catalogue = {*self.types, "slurm-node", "default", "compute", "pd-ssd"}
         self.inserts = []  # the body of each bulk insert
-        self.batches = []  # the number of calls in each
-        self.tokens = set()  # that are accepted, beside those signed with the key
         self.room = {}  # the most instances in a zone
-        self.unreachable = []  # zones that lists leave out
-        self.holding = False  # operations have no effect and stay RUNNING until `release`
-        self._held, self._by_request, self._disks = [], {}, []
-        self._failures, self._canned = [], []
-        self._router = Router(METHODS)
+        self._disks = []
 
     def provider_settings(self):
         return {"type": "gce", "project": PROJECT, "endpoint": self.endpoint}
@@ -89,151 +58,6 @@ class FakeGce(FakeCloud):
     def leftovers(self):
         with self.lock:
             return [*self._disks, *(name for name in self.groups if not self._members(name))]
-
-    # What a test does
-
-    def fail(self, operation, status, code, message, *, later=False, times=1):
-        """Give this very error: on the call, or `later` in its operation."""
-        self._failures += [(operation, later, ApiError(status, code, message))] * times
-
-    def garble(self, change):
-        """Pass the next Response through a function."""
-        self._canned.append(change)
-
-    def release(self):
-        with self.lock:
-            self.holding = False
-            while self._held:
-                self._held.pop(0)()
-
-    # HTTP
-
-    def handle(self, request):
-        if request.path == "/token" or "Metadata-Flavor" in request.headers:
-            return self._log_in(request)
-        token = request.headers.get("Authorization", "").removeprefix("Bearer ")
-        if token not in self.tokens and not login.is_signed(token):
-            self.calls.append("unauthorised")
-            return ApiError(401, "authError", "Invalid Credentials").on_call()
-        if request.path == "/batch/compute/v1":
-            before = len(self.calls)
-            response = answer_batch(request, self._call)
-            self.batches.append(len(self.calls) - before)
-        elif verb := request.headers.get("X-HTTP-Method-Override"):
-            response = self._call(verb, f"{request.path}?{request.body.decode()}", "")
-        else:
-            response = self._call(request.method, request.path, request.body)
-        return self._canned.pop(0)(response) if self._canned else response
-
-    def _log_in(self, request):
-        """The token service, and an instance's metadata server."""
-        path = request.path.partition("?")[0]
-        if path == "/token" and parse_qs(request.body.decode()).get("refresh_token") != [
-            "good-refresh-token"
-        ]:
-            return reply({"error": "invalid_grant", "error_description": request.body.decode()}, 400)
-        if path.endswith("/token"):
-            self.calls.append("login")
-            self.tokens.add(token := uuid.uuid4().hex)
-            return reply({"access_token": token, "expires_in": 3600})
-        if "service-accounts" in path:
-            return reply({"email": "nodeops@physics.test", "scopes": []})
-        text = "googleapis.com" if "universe" in path else PROJECT
-        return Response(200, text.encode(), {"Metadata-Flavor": "Google", "Content-Type": "text/plain"})
-
-    def _call(self, verb, target, body):
-        name, given = self._router.parse(verb, target, body)
-        try:
-            self.begin(METHODS[name])
-            self._raise_arranged(METHODS[name], later=False)
-            if given["project"] != PROJECT and METHODS[name] != "read":
-                raise not_found(f"projects/{given['project']}")
-            if request := given.get("requestId"):
-                if not uuid.UUID(request).int:
-                    raise Invalid("a requestId of zero")
-                if request in self._by_request:
-                    return reply(self._by_request[request])
-            return reply(trimmed(getattr(self, name)(given), given.get("fields")))
-        except ApiError as error:
-            return error.on_call()
-        except Refusal as refusal:
-            status, code, _, message = REFUSALS[refusal.kind]
-            response = ApiError(status, code, message).on_call()
-            response.headers |= {"Retry-After": refusal.retry_after} if refusal.retry_after else {}
-            return response
-
-    def _raise_arranged(self, operation, later):
-        for failure in self._failures:
-            if failure[:2] == (operation, later):
-                self._failures.remove(failure)
-                raise failure[2]
-
-    def _page(self, given, items, kind, key=None):
-        """Items are listed by name, so that a page's token outlives changes. With `key`, they are aggregated."""
-        matches, after = matcher(given["filter"]), given.get("pageToken", "")
-        items = sorted(
-            (each for each in items if each["name"] > after and matches(each)), key=lambda e: e["name"]
-        )
-        page, items, more = {"kind": f"compute#{kind}"}, items[: self.page_size], len(items) > self.page_size
-        if more:
-            page["nextPageToken"] = items[-1]["name"]
-        if not key:
-            return page | ({"items": items} if items else {})
-        scopes = {"zones/us-east1-b": {"warning": {"code": "NO_RESULTS_ON_PAGE"}}}
-        for each in items:
-            scope = "/".join((each.get("zone") or each["region"]).split("/")[-2:])
-            if scope.partition("/")[2] not in self.unreachable:
-                scopes.setdefault(scope, {key: []})[key].append(each)
-        return page | {"items": scopes} | ({"unreachables": self.unreachable} if self.unreachable else {})
-
-    # Operations
-
-    def _operation(self, given, kind, target, **fields):
-        scope = "zone" if "zone" in given else "region"
-        name = f"operation-{uuid.uuid4()}"
-        fields |= {scope: f"{ROOT}/{scope}s/{given[scope]}", "operationType": kind, "targetLink": target}
-        self.operations[name] = {"kind": "compute#operation", "name": name, "status": "RUNNING", **fields}
-        return self.operations[name]
-
-    def _begin_operation(self, given, call, kind, target, work):
-        """The reply says RUNNING, as GCE's does, however soon the work is done."""
-        operation = self._operation(given, kind, target)
-        if request := given.get("requestId"):
-            operation["clientOperationId"] = request
-            self._by_request[request] = operation
-        first_reply = dict(operation)
-
-        def finish():
-            try:
-                self._raise_arranged(call, later=True)
-                work(operation)
-            except ApiError as error:
-                operation.update(error.in_operation())
-            operation["status"] = "DONE"
-
-        if self.holding:
-            self._held.append(finish)
-        else:
-            finish()
-        return first_reply
-
-    def zoneOperations_get(self, given):
-        scope = "zone" if "zone" in given else "region"
-        operation = self.operations.get(given["operation"], {})
-        if not operation.get(scope, "").endswith(f"/{given[scope]}"):
-            raise not_found(given["operation"])
-        return operation
-
-    regionOperations_get = zoneOperations_get
-
-    def zoneOperations_list(self, given):
-        zone = f"{ROOT}/zones/{given['zone']}"
-        return self._page(
-            given, (each for each in self.operations.values() if each.get("zone") == zone), "operationList"
-        )
-
-    def globalOperations_aggregatedList(self, given):
-        return self._page(given, self.operations.values(), "operationAggregatedList", "operations")
 
     # Instances
 

@@ -1,0 +1,114 @@
+from collections import Counter
+
+import pytest
+
+from nodeops.model import FailureKind
+from nodeops.providers import ProviderError
+from tests.providers.gce.conftest import advanced, kinds, nodes
+
+
+@pytest.fixture
+def driver(driver_with):
+    return driver_with(placement_group_size=22)
+
+
+def sizes(cloud):
+    groups = Counter(each.extra["properties"]["resourcePolicies"][0] for each in cloud.instances.values())
+    return sorted(groups.values())
+
+
+def age(cloud):
+    for group in cloud.groups.values():
+        group["creationTimestamp"] = "2020-01-01T00:00:00.000-08:00"
+
+
+@pytest.mark.parametrize("crashing", [False, True])
+@pytest.mark.parametrize("regional", [False, True])
+def test_a_job_of_45_nodes_gets_three_groups_in_one_zone(cloud, driver_with, crashing, regional):
+    driver = driver_with(placement_group_size=22, **({"region": cloud.region} if regional else {}))
+    cloud.room = {cloud.zones[0]: 5}
+    assert len(driver.start(driver.launch(*nodes(45), job="7"), crashing=crashing).done) == 45
+    assert (sizes(cloud), len(cloud.groups)) == ([1, 22, 22], 3)
+    assert {each.zone for each in cloud.instances.values()} == {cloud.zones[1]}
+
+
+def test_only_a_multi_node_job_in_a_pool_that_asks_gets_a_group(cloud, driver, driver_with):
+    plain = driver_with()
+    driver.start(driver.launch("n1", "n2"))
+    plain.start(plain.launch("n3", "n4", job="7"))
+    assert (len(cloud.made), cloud.groups) == (4, {})
+    for each, together in ((driver, True), (plain, False)):
+        assert each.settings.provider_of("small").keeps_jobs_together(each.launch().parameters) is together
+
+
+def test_each_group_goes_after_its_last_machine_though_deletes_were_retried(cloud, driver):
+    driver.start(driver.launch(*nodes(50), job="7"))
+    last, *others = driver.provider.machines()
+    cloud.refuse("destroy", "throttled", times=1)
+    driver.stop(others)
+    driver.crash()
+    driver.provider.sweep()
+    assert (len(cloud.groups), sizes(cloud)) == (1, [1])
+    driver.stop([last])
+    driver.provider.sweep()
+    assert cloud.groups == {}
+
+
+@pytest.mark.parametrize("operation", ["create group", "create", "poll"])
+def test_lost_replies_and_throttling_make_no_second_group(cloud, driver, operation):
+    cloud.lose_reply(operation, times=2)
+    cloud.refuse(operation, "throttled", skip=3, times=2)
+    assert len(driver.start(driver.launch(*nodes(45), job="7")).done) == 45
+    assert (len(cloud.groups), len(cloud.made)) == (3, 45)
+
+
+def test_a_sweep_at_any_point_of_a_launch_deletes_no_group(cloud, driver):
+    cloud.out_of_stock, cloud.list_lag = {cloud.zones[0]}, 1000
+    launch = driver.launch(*nodes(23), job="7")
+    for _ in range(12):
+        launch = advanced(driver, launch)
+        driver.provider.sweep()
+    assert (sizes(cloud), cloud.calls.count("create group"), len(cloud.groups)) == ([1, 22], 2, 2)
+
+
+def test_an_old_group_stays_while_its_insert_runs(cloud, driver):
+    launch = advanced(driver, driver.launch("n1", "n2", job="7"), calls=2)
+    cloud.holding = True
+    advanced(driver, launch)
+    age(cloud)
+    driver.provider.sweep()
+    assert "destroy group" not in cloud.calls
+
+
+def test_the_group_of_an_abandoned_launch_goes_in_time_and_is_made_again_if_it_resumes(cloud, driver):
+    launch = advanced(driver, driver.launch("n1", "n2", job="7"), calls=2)
+    cloud.groups["theirs"] = next(iter(cloud.groups.values())) | {"name": "theirs"}
+    age(cloud)
+    driver.provider.sweep()
+    assert list(cloud.groups) == ["theirs"]
+    assert (len(driver.start(launch).done), sizes(cloud)) == (2, [2])
+
+
+@pytest.mark.parametrize("crashing", [False, True])
+def test_a_job_that_fits_nowhere_leaves_no_machine_and_no_group(cloud, driver, crashing):
+    cloud.room = dict.fromkeys(cloud.zones, 3)
+    report = driver.start(driver.launch(*nodes(30), job="7"), crashing=crashing)
+    assert (len(report.failed), kinds(report)) == (30, {FailureKind.OUT_OF_CAPACITY})
+    assert (cloud.nodes(), cloud.groups) == ([], {})
+
+
+def test_a_group_that_will_not_go_is_reported_and_keeps_no_other(cloud, driver):
+    driver.stop(list(driver.start(driver.launch(*nodes(45), job="7")).done.values()))
+    cloud.refuse("destroy group", "broken", times=1)
+    with pytest.raises(ProviderError):
+        driver.provider.sweep()
+    assert len(cloud.groups) == 1
+    driver.provider.sweep()
+    assert cloud.groups == {}
+
+
+def test_only_a_site_with_groups_needs_the_right_to_list_them(cloud, driver, driver_with):
+    cloud.refuse("list groups", "denied")
+    driver_with().provider.sweep()
+    with pytest.raises(ProviderError):
+        driver.provider.sweep()

@@ -1,0 +1,72 @@
+import pytest
+
+from nodeops.expiry import Expiry
+from nodeops.model import FailureKind
+from tests.fakes.cloud import Response
+from tests.providers.gce.conftest import kinds, nodes
+
+
+def running(driver, count):
+    return list(driver.start(driver.launch(*nodes(count))).done.values())
+
+
+def test_deletes_go_in_batches_of_a_thousand_and_are_polled_by_the_page(cloud, driver):
+    machines = running(driver, 2500)
+    cloud.calls.clear()
+    assert len(driver.stop(machines).done) == 2500
+    assert (cloud.batches, cloud.calls.count("poll"), cloud.nodes()) == ([1000, 1000, 500], 5, [])
+
+
+def test_only_the_throttled_parts_are_sent_again_and_not_by_the_same_call(cloud, driver):
+    machines = running(driver, 10)
+    cloud.refuse("destroy", "throttled", skip=4, times=3, retry_after=9)
+    report = driver.provider.stop(machines, "", Expiry(20))
+    assert ([each.retry_after for each in report.failed.values()], cloud.batches) == ([9, 9, 9], [10])
+    assert len(driver.provider.stop(machines, report.progress, Expiry(20)).done) == 7
+    assert (cloud.batches, cloud.nodes()) == ([10, 3], [])
+
+
+def test_a_failed_batch_is_reported_and_abandons_no_later_one(cloud, driver):
+    machines = running(driver, 1001)
+    cloud.garble(lambda _: Response(502, b"Bad Gateway"))
+    report = driver.provider.stop(machines, "", Expiry(20))
+    assert (len(report.failed), cloud.batches) == (1000, [1000, 1])
+
+
+def test_a_delete_is_not_done_until_its_operation_is(cloud, driver):
+    machines, progress, cloud.holding = running(driver, 2), "", True
+    for _ in range(3):
+        report = driver.provider.stop(machines, progress, Expiry(20))
+        assert (report.done, report.failed) == ({}, {})
+        progress = report.progress
+    cloud.fail("destroy", 400, "RESOURCE_IN_USE_BY_ANOTHER_RESOURCE", "It is in use", later=True)
+    cloud.release()
+    report = driver.provider.stop(machines, progress, Expiry(20))
+    assert (len(report.done), kinds(report), cloud.batches) == (1, {FailureKind.REJECTED}, [2])
+
+
+@pytest.mark.parametrize("later", [False, True])
+def test_not_found_counts_as_deleted(cloud, driver, later):
+    machines = running(driver, 1)
+    cloud.fail("destroy", 404, "RESOURCE_NOT_FOUND" if later else "notFound", "Not found", later=later)
+    assert list(driver.stop(machines).done) == [machines[0].id]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda _: Response(404, b'{"error": {"errors": [{"reason": "notFound"}]}}'),
+        lambda _: Response(200, b"<html>", {"Content-Type": "text/html"}),
+        lambda reply: Response(200, reply.body[reply.body.index(b"--parts", 5) :], reply.headers),
+    ],
+    ids=["the batch address is not found", "not a batch", "a part is missing"],
+)
+def test_a_bad_reply_to_a_batch_counts_nothing_as_deleted(cloud, driver, change):
+    machines = running(driver, 2)
+    cloud.garble(change)
+    report = driver.provider.stop(machines, "", Expiry(20))
+    assert len(report.failed) == 2 and FailureKind.NOT_FOUND not in kinds(report)
+
+
+def test_stopping_nothing_sends_nothing(cloud, driver):
+    assert (driver.provider.stop([], "", Expiry(20)).failed, cloud.calls) == ({}, [])
