@@ -3,13 +3,12 @@
 import re
 import uuid
 from datetime import UTC, datetime
-from urllib.parse import parse_qs
 
-from tests.fakes.cloud import FakeCloud, Refusal, Response
+from tests.fakes.cloud import Refusal
 from tests.fakes.gce import login
-from tests.fakes.gce.discovery import Invalid, Router, trimmed
+from tests.fakes.gce.discovery import Invalid
 from tests.fakes.gce.service import PROJECT, REGION, ROOT, Service
-from tests.fakes.gce.wire import REFUSALS, ApiError, answer_batch, matcher, not_found, reply
+from tests.fakes.gce.wire import REFUSALS, ApiError, not_found
 
 
 class FakeGce(Service):
