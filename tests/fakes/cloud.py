@@ -8,6 +8,7 @@ import itertools
 import threading
 import time
 import traceback
+from contextlib import suppress
 from dataclasses import dataclass, field
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -228,6 +229,11 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header(name, str(value))
         self.end_headers()
         self.wfile.write(response.body)
+
+    def handle(self):
+        # A client that has timed out hangs up.
+        with suppress(ConnectionError):
+            super().handle()
 
     do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = _serve
 
