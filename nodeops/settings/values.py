@@ -96,6 +96,17 @@ def _label(value: str) -> str:
     return value
 
 
+def like(pattern: str, expected: str) -> AfterValidator:
+    """Text must match the pattern, which `expected` describes or gives an example of."""
+
+    def matching(value: str) -> str:
+        if not re.fullmatch(pattern, value):
+            raise ValueError(f"{value!r} must look like {expected}")
+        return value
+
+    return AfterValidator(matching)
+
+
 Duration = Annotated[float, BeforeValidator(parse_duration)]
 Interval = Annotated[Duration, Field(gt=0)]
 Count = Annotated[int, Field(ge=0)]

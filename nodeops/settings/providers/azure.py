@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, field_validator
 
 from nodeops.settings.providers.cloud import CloudLaunch, CloudSettings
+from nodeops.settings.values import like
 
 _GROUP = r"[\w.()-]{0,89}[\w()-]"
 _RESOURCE = rf"/subscriptions/[\w-]+/resourceGroups/{_GROUP}/providers/Microsoft\."
@@ -15,13 +16,8 @@ _LONGEST_TAG = 256
 _MOST_TAGS = 46  # Azure allows 50, and four are ours
 
 
-def _like(pattern: str, expected: str) -> AfterValidator:
-    def check(value: str) -> str:
-        if not re.fullmatch(pattern, value, re.IGNORECASE):
-            raise ValueError(f"must be {expected}")
-        return value
-
-    return AfterValidator(check)
+def _like(pattern: str, example: str) -> AfterValidator:
+    return like(f"(?i:{pattern})", example)
 
 
 def _id_of(kind: str) -> AfterValidator:

@@ -1,12 +1,11 @@
 """The settings of Amazon EC2."""
 
-import re
 from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from nodeops.settings.providers.cloud import CloudLaunch, CloudSettings
-from nodeops.settings.values import Section
+from nodeops.settings.values import Section, like
 
 TAG_LENGTH = 256
 # EC2 allows 50 tags. Three say whose a machine is, and these hold the names of its batch.
@@ -14,25 +13,16 @@ NAME_TAGS = 8
 EXTRA_TAGS = 50 - 3 - NAME_TAGS
 
 
-def _like(pattern: str, example: str) -> AfterValidator:
-    def matching(value: str) -> str:
-        if not re.fullmatch(pattern, value):
-            raise ValueError(f'{value!r} must look like "{example}"')
-        return value
-
-    return AfterValidator(matching)
-
-
 Name = Annotated[str, Field(min_length=1)]
 
 
 class Ec2Launch(CloudLaunch):
-    instance_type: Annotated[str, _like(r"[a-z0-9-]+\.[a-z0-9-]+", "c6i.xlarge")] | None = None
-    image: Annotated[str, _like(r"ami-\w+", "ami-0123456789abcdef0")] | None = None
+    instance_type: Annotated[str, like(r"[a-z0-9-]+\.[a-z0-9-]+", "c6i.xlarge")] | None = None
+    image: Annotated[str, like(r"ami-\w+", "ami-0123456789abcdef0")] | None = None
     launch_template: Name | None = None
     launch_template_version: Annotated[int, Field(gt=0)] | Literal["$Default", "$Latest"] = "$Default"
-    subnets: list[Annotated[str, _like(r"subnet-\w+", "subnet-0123456789abcdef0")]] = []
-    security_groups: list[Annotated[str, _like(r"sg-\w+", "sg-0123456789abcdef0")]] = []
+    subnets: list[Annotated[str, like(r"subnet-\w+", "subnet-0123456789abcdef0")]] = []
+    security_groups: list[Annotated[str, like(r"sg-\w+", "sg-0123456789abcdef0")]] = []
     public_ip: bool | None = None
     instance_profile: Name | None = None
     key_name: Name | None = None
@@ -68,5 +58,5 @@ class Ec2Settings(CloudSettings):
     batch_size: ClassVar[int] = 500
 
     type: Literal["ec2"]
-    region: Annotated[str, _like(r"[a-z]+(-[a-z]+)+-[0-9]+", "eu-west-1")]
+    region: Annotated[str, like(r"[a-z]+(-[a-z]+)+-[0-9]+", "eu-west-1")]
     profile: Name | None = None

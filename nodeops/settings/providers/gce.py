@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from nodeops.settings.providers.cloud import CloudLaunch, CloudSettings
-from nodeops.settings.values import FilePath, Section
+from nodeops.settings.values import FilePath, Section, like
 
 # An instance's name has 63 characters, of which a dash and this much of the launch's key come last.
 KEY_DIGITS = 12
@@ -26,22 +26,13 @@ def stem_of(node: str) -> str:
     )
 
 
-def _like(pattern: str, example: str) -> AfterValidator:
-    def validate(value: str) -> str:
-        if not re.fullmatch(pattern, value):
-            raise ValueError(f"{value!r} must look like {example}")
-        return value
-
-    return AfterValidator(validate)
-
-
 def _link(path: str, example: str) -> AfterValidator:
     """A bare name, or a path from `projects/`."""
-    return _like(rf"(?:projects/{_PROJECT}/{path}/)?{_NAME}", f"NAME or projects/PROJECT/{example}/NAME")
+    return like(rf"(?:projects/{_PROJECT}/{path}/)?{_NAME}", f"NAME or projects/PROJECT/{example}/NAME")
 
 
-Name = Annotated[str, _like(_NAME, "a name of lower-case letters, digits and dashes")]
-Zone = Annotated[str, _like(rf"{_REGION}-[a-z0-9]+", "europe-west4-a")]
+Name = Annotated[str, like(_NAME, "a name of lower-case letters, digits and dashes")]
+Zone = Annotated[str, like(rf"{_REGION}-[a-z0-9]+", "europe-west4-a")]
 Image = Annotated[str, _link("global/images(?:/family)?", "global/images[/family]")]
 Template = Annotated[
     str, _link(f"(?:global|regions/{_REGION})/instanceTemplates", "global/instanceTemplates")
@@ -52,7 +43,7 @@ Subnetwork = Annotated[str, _link(f"regions/{_REGION}/subnetworks", "regions/REG
 
 class GceLaunch(CloudLaunch):
     zones: list[Zone] = []
-    region: Annotated[str, _like(_REGION, "europe-west4")] | None = None
+    region: Annotated[str, like(_REGION, "europe-west4")] | None = None
     machine_type: Name | None = None
     image: Image | None = None
     template: Template | None = None
@@ -61,7 +52,7 @@ class GceLaunch(CloudLaunch):
     subnetwork: Subnetwork | None = None
     network_tags: list[Name] = []
     public_address: bool | None = None
-    service_account: Annotated[str, _like(r"default|[^@\s]+@[^@\s]+", "an email address")] | None = None
+    service_account: Annotated[str, like(r"default|[^@\s]+@[^@\s]+", "an email address")] | None = None
     placement_group_size: Annotated[int, Field(ge=2)] | None = None
 
     @field_validator("tags")
@@ -96,7 +87,7 @@ class GceSettings(CloudSettings):
     batch_size: ClassVar[int] = 1000
 
     type: Literal["gce"]
-    project: Annotated[str, _like(_PROJECT, "a project's id, such as my-project-123")]
+    project: Annotated[str, like(_PROJECT, "a project's id, such as my-project-123")]
     credentials_file: FilePath | None = None
 
     def keeps_jobs_together(self, launch: dict[str, Any]) -> bool:
