@@ -6,7 +6,7 @@ Most are stored in Redis as JSON. A new field needs a default; any other change 
 from nodeops.model.findings import Finding, Level
 from nodeops.model.jobs import Gres, Job, JobGroup, PlacedJob, Queue, Shape, Wait
 from nodeops.model.machines import Failure, FailureKind, Launch, Machine, Status
-from nodeops.model.nodes import OUR_MARK, Hardware, SchedulerNode, SchedulerView
+from nodeops.model.nodes import OUR_MARK, Hardware, Power, SchedulerNode, SchedulerView
 from nodeops.model.planning import (
     ALL_POOLS,
     SCHEDULER,
@@ -67,6 +67,7 @@ __all__ = [
     "Poll",
     "PoolHealth",
     "PoolSummary",
+    "Power",
     "Queue",
     "Rest",
     "SchedulerNode",

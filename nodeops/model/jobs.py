@@ -76,3 +76,4 @@ class PlacedJob(Struct, frozen=True, omit_defaults=True, gc=False):
     name: str = ""
     user: str = ""
     requeueable: bool = True
+    restarts: int = 0

@@ -1,5 +1,7 @@
 """What the scheduler says about nodes."""
 
+from enum import StrEnum
+
 from msgspec import Struct
 
 from nodeops.model.jobs import Gres, PlacedJob, Queue
@@ -17,6 +19,15 @@ class Hardware(Struct, frozen=True, omit_defaults=True, cache_hash=True):
     gres: tuple[Gres, ...] = ()
     features: tuple[str, ...] = ()
     partitions: tuple[str, ...] = ()
+
+
+class Power(StrEnum):
+    """Where a node is in the cycle of a scheduler that chooses which nodes are on."""
+
+    OFF = "off"
+    WAKING = "waking"  # it must get a machine; only a machine started since then can join
+    ON = "on"
+    HALTING = "halting"  # it must lose its machine, and gets no job for a while
 
 
 class SchedulerNode(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -43,12 +54,21 @@ class SchedulerNode(Struct, frozen=True, omit_defaults=True, gc=False):
 
     last_busy: float = 0  # when its last job ended, if the scheduler says
 
+    power: Power | None = None  # None where we choose the nodes
+    sealed: bool = False  # the scheduler will halt it once it is empty, and that cannot be called off
+    halts_itself: bool = False  # the scheduler's own idle timer decides when it goes
+
     weight: int = 1
     address: str = ""
 
     @property
     def busy(self) -> bool:
         return self.allocated or bool(self.jobs)
+
+    @property
+    def is_starting(self) -> bool:
+        """Its jobs, if it has any, only wait for it to come up."""
+        return self.power is Power.WAKING or (self.power is Power.OFF and self.busy)
 
 
 class SchedulerView(Struct, frozen=True, omit_defaults=True):

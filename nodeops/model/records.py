@@ -21,7 +21,10 @@ class Work(StrEnum):
     SET_ADDRESS = "set_address"
     ADMIT = "admit"  # lift our own drain or down
     SHUT_DOWN = "shut_down"  # the chain: drain, await_drained, destroy
-    PARK = "park"  # leave it down, so that it returns to service when it next boots
+    WAKE = "wake"  # tell a scheduler that tracks power that we are booting it
+    SEAL = "seal"  # let no second job land on it
+    GIVE_BACK = "give_back"  # requeue the jobs that wait for it to boot
+    PARK = "park"  # leave it so that it returns to service when it next boots
     WITHHOLD = "withhold"  # leave it drained, so that it gets no job even if it boots
 
 
@@ -33,6 +36,7 @@ class Cause(StrEnum):
     FAILED_BOOT = "failed boot"
     DEAD = "dead"
     OPERATOR = "operator"
+    SCHEDULER = "powered down by the scheduler"
 
 
 class Shutdown(Struct, frozen=True, omit_defaults=True):
@@ -45,6 +49,11 @@ class Shutdown(Struct, frozen=True, omit_defaults=True):
     stop_sent_at: float = 0
     error: str = ""  # from the last try at a stop
     gone_at: float = 0
+
+    @property
+    def was_asked_for(self) -> bool:
+        """Holds, pauses and claims restrain only what nodeops begins by itself."""
+        return self.cause in (Cause.OPERATOR, Cause.SCHEDULER)
 
 
 class Life(Struct, frozen=True, omit_defaults=True):
@@ -108,7 +117,8 @@ class NodeRecord(Struct, frozen=True, omit_defaults=True, gc=False):
     life: Life | None = None
     shutdown: Shutdown | None = None
     old_registration: str = ""  # the node's, when it last had no machine
-    failed_at: float = 0  # its last failed boot; such nodes are tried last
+    give_back: str = ""  # why its jobs are being handed back
+    failed_at: float = 0  # its last failed or refused boot; such nodes are tried last
 
     # What the operator wants
     hold: Hold | None = None

@@ -18,6 +18,10 @@ def adopt(draft: Draft, record: NodeRecord, node: SchedulerNode, pool: Pool) -> 
     life = Life(now, machine=listed[0] if listed else None, listed=bool(listed), accepted=True)
     if node.drained and node.ours.startswith(shutdowns.DRAIN_MARK):
         _resume_shutdown(draft, record.but(life=life), node, pool)
+    elif not node.claim and shutdowns.is_halted(record, node):
+        shutdown = Shutdown(Cause.SCHEDULER, State.BOOTING)
+        reason = "its machine is on, although the scheduler has powered it down"
+        draft.put(shutdowns.begun(record.but(life=life), pool, now, reason, shutdown))
     elif node.claim or (joined and not node.ours):
         state, reason = service_state(node)
         record = record.but(life=life, start_asked_by="").with_life(joined=True)

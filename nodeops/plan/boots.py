@@ -8,6 +8,8 @@ from nodeops.plan import pool_health
 from nodeops.plan.draft import Draft
 from nodeops.plan.machines import loss
 from nodeops.plan.service import service_state
+from nodeops.plan.shutdowns import is_halted
+from nodeops.plan.waking import RETRY_SECONDS, may_give_back
 
 
 def has_registered(record: NodeRecord, node: SchedulerNode) -> bool:
@@ -52,7 +54,10 @@ def _made_nothing(draft: Draft, record: NodeRecord) -> bool:
 def _drop_refused(draft: Draft, pool: str, records: list[NodeRecord]) -> None:
     for record in records:
         assert record.life is not None
-        draft.switch_off(record.but(start_asked_by=""), f"the provider refused it: {record.life.failure}")
+        draft.switch_off(
+            record.but(start_asked_by="", failed_at=draft.now),
+            f"the provider refused it: {record.life.failure}",
+        )
     pool_health.note_refusal(draft, pool, records)
 
 
@@ -63,6 +68,12 @@ def _wait(draft: Draft, record: NodeRecord, node: SchedulerNode) -> None:
     if not (life.launch or life.accepted):
         if node.claim or late:
             draft.switch_off(record, "its boot was dropped before it reached the provider")
+    elif is_halted(record, node) and not node.fault:
+        draft.shut_down(record, Cause.SCHEDULER, Cause.SCHEDULER.value)
+    elif life.failure and not life.accepted and node.is_starting and not may_give_back(node, draft.settings):
+        draft.notes[record.name] = f"its start failed, and is tried again for its job: {life.failure.message}"
+        if draft.now > record.called_at + RETRY_SECONDS:
+            draft.put(record.with_life(failure=None, launch="", sent_at=0))
     elif node.claim:
         if life.accepted:
             draft.move(record, *service_state(node), start_asked_by="")
@@ -82,6 +93,8 @@ def _failure(draft: Draft, record: NodeRecord, node: SchedulerNode, late: bool) 
     assert life is not None
     if life.failure:
         return life.failure.message
+    if node.fault and is_halted(record, node):
+        return f"the scheduler gave up on it: {node.fault}"
     if node.fault and has_registered(record, node):
         return f"it joined, but the scheduler says: {node.fault}"
     if life.unready and (late or draft.now > life.unready_since + pool.ready_timeout):

@@ -1,6 +1,7 @@
 """Brings up the nodes that are wanted: by the operator, the minimums, the queue and the spares."""
 
 from nodeops.lifecycle import State
+from nodeops.plan import pool_health
 from nodeops.plan.cover import Cover, Exceptions
 from nodeops.plan.fleet import Fleet
 from nodeops.plan.packing import cover
@@ -16,7 +17,7 @@ def start_requested(fleet: Fleet) -> None:
         if record.state is State.OFF:
             if name not in roll.off:
                 draft.notes[name] = "asked to start, but it is not free in the scheduler"
-            elif limit := fleet.limit_on(record.pool):
+            elif limit := fleet.limit_on({record.pool: 1}):
                 draft.notes[name] = f"asked to start, but {limit} leaves no room"
             else:
                 fleet.boot(name, reason)
@@ -47,12 +48,17 @@ def serve_queue(fleet: Fleet, exceptions: Exceptions) -> Cover:
         roll = fleet.rolls[pool := draft.records[name].pool]
         if name in roll.draining:
             fleet.win_back(name, reason)
-        elif name in roll.off and fleet.breaker_allows(pool):
+        elif name in roll.off and fleet.breaker_allows(pool) and not _is_left_to_scheduler(fleet, pool):
             fleet.boot(name, reason, use.job, use.together)
         elif name in roll.off:
             fleet.budget.take(pool, -1)
         fleet.kept[name] = reason
     return answer
+
+
+def _is_left_to_scheduler(fleet: Fleet, pool: str) -> bool:
+    """Behind a tripped breaker it has no node to choose, so the trial boot is ours."""
+    return pool in fleet.scheduler_pools and not pool_health.is_tripped(fleet.draft, pool)
 
 
 def keep_spares(fleet: Fleet, may_grow: bool) -> None:

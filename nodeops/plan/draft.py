@@ -38,6 +38,8 @@ class Draft:
         self.nodes = snapshot.scheduler.nodes
         self.records = dict(snapshot.records)
         self.health = {name: snapshot.memory.pools.get(name, _HEALTHY) for name in settings.pools}
+        self.withheld: set[str] = set()  # off nodes that the scheduler must not choose
+        self.to_give_back: dict[str, str] = {}  # node that the scheduler is waking -> why it gets no machine
         self.notes: dict[str, str] = {}
         self.failed_but_kept: set[str] = set()  # booting nodes that no job should wait for
         self.alerts: list[Alert] = []

@@ -1,5 +1,6 @@
 """The nodes of every pool, sorted by what a pass could do with them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from nodeops.lifecycle import State
@@ -32,7 +33,10 @@ class Fleet:
         self._usage = usage(draft)
         self.budget = budget_for(draft, self._usage)
         self.rolls = {name: Roll() for name in draft.settings.pools}
-        self.kept: dict[str, str] = {}  # idle or booting node -> why it is needed
+        self.scheduler_pools = [
+            name for name, pool in draft.settings.pools.items() if pool.demand == "scheduler"
+        ]
+        self.kept: dict[str, str] = {}  # node -> why it is needed
         self._unavailable: dict[str, str] = {}
         self._booted: list[str] = []
         last: list[NodeRecord] = []
@@ -78,17 +82,19 @@ class Fleet:
         pool = self.draft.settings.pool_of.get(name)
         return pool is not None and name in self.rolls[pool].off
 
-    def limit_on(self, pool: str) -> str | None:
-        """The limit in the settings that forbids a pool one more machine, or None."""
-        allowance = self.budget.pools[pool]
-        room, limit = (
-            allowance.max_nodes - self._usage[pool].counted,
-            f"max_nodes {allowance.max_nodes} of pool {pool}",
-        )
-        room, limit = replace(self.budget, pools={pool: replace(allowance, room=room, limit=limit)}).tightest(
-            pool
-        )
-        return None if room else limit
+    def limit_on(self, boots: Mapping[str, int]) -> str | None:
+        """The limit in the settings that forbids so many more machines in each pool, or None."""
+        budget = self.budget.copy()
+        budget.pools = dict(budget.pools)
+        for pool, count in boots.items():
+            most = budget.pools[pool].max_nodes
+            room, limit = most - self._usage[pool].counted, f"max_nodes {most} of pool {pool}"
+            budget.pools[pool] = replace(budget.pools[pool], room=room, limit=limit)
+            room, limit = budget.tightest(pool)
+            if room < count:
+                return limit
+            budget.take(pool, count)
+        return None
 
     def grow(self, pool: str, reason: str) -> str | None:
         """Add one node to a pool: a draining one if possible, else a boot within the budget."""
@@ -98,7 +104,11 @@ class Fleet:
             self.win_back(name, reason)
             return name
         if roll.off and self.budget.room(pool) and self.breaker_allows(pool):
-            self.boot(name := next(iter(roll.off)), reason)
+            name = next(iter(roll.off))
+            # It would only be halted again.
+            if self.draft.nodes[name].halts_itself:
+                return None
+            self.boot(name, reason)
             self.budget.take(pool)
             return name
         return None
@@ -121,7 +131,8 @@ class Fleet:
             old_registration=draft.nodes[name].registration,
         )
         roll = self.rolls[record.pool]
-        del roll.off[name]
+        roll.off.pop(name, None)
+        self._unavailable.pop(name, None)
         roll.booting[name] = None
         self._booted.append(name)
 
@@ -151,7 +162,11 @@ class Fleet:
         if state is State.OFF:
             if parking.runs_unknown_machine(record, node):
                 return _NOT_OURS
+            if node.is_starting:
+                return "given to another job"
             return "shutting down" if record.name in self.draft.machines else None
+        if node.sealed:
+            return "given to another job"
         if state is State.STOPPING or (
             record.shutdown and (record.shutdown.cause is not Cause.IDLE or record.recycle)
         ):

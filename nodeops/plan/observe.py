@@ -2,7 +2,7 @@
 
 from nodeops.durations import duration
 from nodeops.lifecycle import JOINED, State
-from nodeops.model import BlacklistEntry, BlacklistKind, NodeRecord, SchedulerNode
+from nodeops.model import BlacklistEntry, BlacklistKind, Cause, NodeRecord, SchedulerNode
 from nodeops.plan import parking, shutdowns
 from nodeops.plan.adopt import adopt, adopt_to_destroy
 from nodeops.plan.boots import follow_boots, has_registered
@@ -23,6 +23,8 @@ def observe(draft: Draft) -> None:
         if record.state is State.OFF:
             if sighted:
                 adopt(draft, record, node, pool)
+        elif record.state in JOINED and node.power and shutdowns.is_halted(record, node):
+            draft.shut_down(record, Cause.SCHEDULER, Cause.SCHEDULER.value)
         elif record.state in JOINED:
             _follow_service(draft, record, node)
         elif record.state is State.BOOTING:
@@ -77,8 +79,9 @@ def _follow_stop(draft: Draft, record: NodeRecord, node: SchedulerNode, pool: Po
         return record.state is State.BLACKLISTED or draft.now <= record.deadline
     if not gone_at:
         reason = "its machine is gone; parking"
-        draft.put(record.with_shutdown(gone_at=draft.now).ordered(None).but(reason=reason))
-    elif parking.has_settled(draft, record) and parking.needed(record, node, pool) is None:
+        record = draft.put(record.with_shutdown(gone_at=draft.now).ordered(None).but(reason=reason))
+        gone_at = draft.now
+    if parking.is_done(draft, record, node, pool):
         _finish(draft, record.but(old_registration=node.registration))
     elif draft.now > gone_at + pool.stop_timeout + draft.snapshot.scheduler.settle:
         draft.alert(

@@ -1,11 +1,13 @@
 """Says what a worker must do next for each node, and sends it again when a lease runs out."""
 
 from nodeops.lifecycle import JOINED, State
-from nodeops.model import SCHEDULER, Life, NodeRecord, SchedulerNode, Status, Work, provider_poll
+from nodeops.model import SCHEDULER, Life, NodeRecord, Power, SchedulerNode, Status, Work, provider_poll
 from nodeops.plan import parking
 from nodeops.plan.boots import has_registered
 from nodeops.plan.draft import Draft
 from nodeops.plan.machines import loss
+from nodeops.plan.shutdowns import is_halted, is_undrainable
+from nodeops.plan.waking import may_give_back
 from nodeops.settings import Pool
 
 _LONGEST_STOP_RETRY = 60
@@ -16,6 +18,7 @@ _OPPOSED = {
     Work.SHUT_DOWN: (Work.ADMIT,),
     Work.PARK: (Work.ADMIT,),
     Work.WITHHOLD: (Work.ADMIT, Work.PARK),
+    Work.WAKE: (Work.PARK, Work.WITHHOLD, Work.GIVE_BACK),
 }
 
 
@@ -23,8 +26,12 @@ def give_orders(draft: Draft) -> frozenset[str]:
     """Returns the polls that are worth hurrying."""
     now, lease = draft.now, draft.settings.lease
     watched_pools, watch = set(), set()
+    # A job that is handed back must not land on the next node of the same pool.
+    unguarded = {draft.records[name].pool for name in draft.withheld if not draft.nodes[name].drained}
     for record, node, pool in draft.managed():
         life = record.life
+        if node.power and _awaits_scheduler(record, node):
+            watch.add(SCHEDULER)
         if life and record.has_machine and _awaits_list(record, life):
             watched_pools.add(record.pool)
         if record.work and now < record.lease_until:
@@ -32,7 +39,10 @@ def give_orders(draft: Draft) -> frozenset[str]:
         if draft.read_at <= record.written_at:
             watch.add(SCHEDULER)
             continue
-        work = _needed(draft, record, node, pool)
+        if why := node.power and _why_give_back(draft, record, node):
+            record, work = record.but(give_back=why), None if record.pool in unguarded else Work.GIVE_BACK
+        else:
+            work = _needed(draft, record, node, pool)
         if work and record.pool in draft.blind and work is not Work.ADMIT:
             continue
         if work and not _must_wait(record, work, now):
@@ -51,6 +61,24 @@ def _awaits_list(record: NodeRecord, life: Life) -> bool:
     return record.state is State.STOPPING or bool(life.missing_since and record.state in JOINED)
 
 
+def _awaits_scheduler(record: NodeRecord, node: SchedulerNode) -> bool:
+    """Whether the scheduler's next step in the power cycle is a moment away."""
+    if node.power is Power.OFF:
+        return node.busy or (record.state is State.BOOTING and not node.drained)
+    return node.power is Power.ON and node.sealed and not node.busy
+
+
+def _why_give_back(draft: Draft, record: NodeRecord, node: SchedulerNode) -> str | None:
+    """Why the jobs that wait for a node would wait in vain, if they can go elsewhere."""
+    if record.state is State.OFF:
+        return draft.to_give_back.get(record.name)
+    failed = record.state is State.DRAINING and record.shutdown and not record.shutdown.was_asked_for
+    hopeless = (failed and node.busy and not is_halted(record, node)) or record.state is State.BLACKLISTED
+    if hopeless and node.power is Power.WAKING and may_give_back(node, draft.settings):
+        return record.reason
+    return None
+
+
 def _must_wait(record: NodeRecord, work: Work, now: float) -> bool:
     return bool(record.rests) and any(rest.work in _OPPOSED.get(work, ()) for rest in record.resting(now))
 
@@ -61,29 +89,35 @@ def _needed(draft: Draft, record: NodeRecord, node: SchedulerNode, pool: Pool) -
         if node.busy and parking.runs_unknown_machine(record, node):
             draft.notes[record.name] = "it runs jobs, although the provider lists no machine for it"
             return None
-        return parking.needed(record, node, pool)
+        return parking.needed(draft, record, node, pool)
     if record.state is State.DRAINING:
         return Work.SHUT_DOWN
     if record.shutdown:
         return _to_finish_stop(draft, record, node, pool)
+    if pool.exclusive and node.jobs and not (node.sealed or node.claim or node.power is Power.OFF):
+        return Work.SEAL
     if not life.accepted:
-        return _to_start(record, life, node, pool)
+        return _to_start(draft, record, life, node, pool)
     if life.machine and life.machine.address and life.machine.address != node.address:
         return Work.SET_ADDRESS
     if record.state is State.BOOTING:
-        if not (node.ours and has_registered(record, node)) or life.failure:
+        if not (node.ours and has_registered(record, node)) or life.failure or node.sealed:
             return None
         return Work.CHECK_READY if pool.ready and not life.ready else Work.ADMIT
     if loss(draft, record):
         return Work.PROBE if node.up and not life.silent else None
-    return Work.ADMIT if node.ours else None
+    return Work.ADMIT if node.ours and not node.sealed else None
 
 
-def _to_start(record: NodeRecord, life: Life, node: SchedulerNode, pool: Pool) -> Work | None:
+def _to_start(draft: Draft, record: NodeRecord, life: Life, node: SchedulerNode, pool: Pool) -> Work | None:
     if life.failure:
         return None
+    if node.power and not life.launch and node.power is not Power.WAKING:
+        return parking.needed(draft, record, node, pool) or (
+            Work.WAKE if node.power is Power.OFF and not node.busy else None
+        )
     if not life.launch and (node.up or (pool.ready and not node.drained)):
-        return parking.needed(record, node, pool)
+        return parking.needed(draft, record, node, pool)
     return Work.START
 
 
@@ -91,7 +125,7 @@ def _to_finish_stop(draft: Draft, record: NodeRecord, node: SchedulerNode, pool:
     life, shutdown = record.life, record.shutdown
     assert life is not None and shutdown is not None
     if shutdown.gone_at:
-        return parking.needed(record, node, pool) if parking.has_settled(draft, record) else None
+        return parking.needed(draft, record, node, pool) if parking.has_settled(draft, record, node) else None
     pause = (
         pool.stop_timeout
         if record.state is State.BLACKLISTED
@@ -101,7 +135,7 @@ def _to_finish_stop(draft: Draft, record: NodeRecord, node: SchedulerNode, pool:
     # Work that is still on the record was never finished.
     if (
         record.work is Work.SHUT_DOWN
-        or not (node.drained or node.claim)
+        or not (node.drained or node.claim or is_undrainable(record, node))
         or (draft.now > record.called_at + pause and not dying)
     ):
         return Work.SHUT_DOWN

@@ -1,29 +1,57 @@
 """How a node without a machine must stand in the scheduler."""
 
-from nodeops.model import BlacklistKind, NodeRecord, SchedulerNode, Work
+from nodeops.model import BlacklistKind, NodeRecord, Power, SchedulerNode, Work
 from nodeops.plan.draft import Draft
 from nodeops.settings import Pool
 
 
-def reason(record: NodeRecord) -> str:
-    return "blacklisted" if record.blacklist and record.blacklist.kind is BlacklistKind.WONT_START else "off"
+def reason(record: NodeRecord, node: SchedulerNode) -> str:
+    if _is_barred(record):
+        return "blacklisted"
+    return "withheld" if node.power else "off"
 
 
-def needed(record: NodeRecord, node: SchedulerNode, pool: Pool) -> Work | None:
+def needed(draft: Draft, record: NodeRecord, node: SchedulerNode, pool: Pool) -> Work | None:
     """The work that would park a node, or None if it is parked or is someone else's."""
+    if node.claim:
+        return None
+    if node.power:
+        return _to_power_down(record, node, _is_barred(record) or record.name in draft.withheld)
     # With a readiness check, the drain keeps jobs off until the next machine has passed it.
-    withheld = pool.ready is not None or reason(record) != "off"
-    if node.claim or (node.down and node.drained == withheld and node.ours == reason(record)):
+    withheld = pool.ready is not None or _is_barred(record)
+    if node.down and node.drained == withheld and node.ours == reason(record, node):
         return None
     return Work.WITHHOLD if withheld else Work.PARK
 
 
-def has_settled(draft: Draft, record: NodeRecord) -> bool:
-    """Until then the drain must stay: a late message from the dead machine could revive the node."""
+def has_settled(draft: Draft, record: NodeRecord, node: SchedulerNode) -> bool:
+    """Until then the drain must stay: a late message from the dead machine could revive a node that is down."""
     gone_at = record.shutdown.gone_at if record.shutdown else 0
-    return bool(gone_at) and draft.now >= gone_at + draft.snapshot.scheduler.settle
+    return bool(gone_at) and (bool(node.power) or draft.now >= gone_at + draft.snapshot.scheduler.settle)
+
+
+def is_done(draft: Draft, record: NodeRecord, node: SchedulerNode, pool: Pool) -> bool:
+    """Whether the name of a node whose machine is gone can be used again."""
+    if node.power and not node.claim:
+        return node.power is not Power.ON
+    return has_settled(draft, record, node) and needed(draft, record, node, pool) is None
 
 
 def runs_unknown_machine(record: NodeRecord, node: SchedulerNode) -> bool:
     """Whether a node that we have no machine for may be up on one that we cannot see."""
     return node.up and node.registration != record.old_registration and not record.shutdown
+
+
+def _is_barred(record: NodeRecord) -> bool:
+    return record.blacklist is not None and record.blacklist.kind is BlacklistKind.WONT_START
+
+
+def _to_power_down(record: NodeRecord, node: SchedulerNode, withheld: bool) -> Work | None:
+    if node.power is Power.ON:
+        return None if node.sealed and not node.busy else Work.PARK
+    if node.is_starting:
+        # A drain would now kill the job that waits for it.
+        return Work.PARK if node.drained and not node.busy else None
+    if withheld:
+        return None if node.drained and node.ours == reason(record, node) else Work.WITHHOLD
+    return Work.PARK if node.power is Power.HALTING or node.drained or node.down else None

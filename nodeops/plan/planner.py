@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from nodeops.model import Memory, Plan, Snapshot, Wait
-from nodeops.plan import demand, pool_health, retire, roster
+from nodeops.plan import demand, pool_health, retire, roster, waking
 from nodeops.plan.cover import Cover
 from nodeops.plan.draft import Draft
 from nodeops.plan.fleet import Fleet
@@ -59,6 +59,7 @@ def _resize(draft: Draft, watches: Watches) -> Cover:
     """The order is the order of claims on the budget."""
     fleet = Fleet(draft)
     demand.start_requested(fleet)
+    waking.wake_requested(fleet)
     demand.keep_minimums(fleet)
     exceptions = watches.exceptions()
     answer = demand.serve_queue(fleet, exceptions)
@@ -67,6 +68,7 @@ def _resize(draft: Draft, watches: Watches) -> Cover:
     fleet.set_deadlines()
     retire.drop_unwanted_boots(fleet)
     retire.retire_idle(fleet)
+    waking.withhold_beyond_limits(fleet)
     return answer
 
 

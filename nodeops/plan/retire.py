@@ -50,6 +50,8 @@ def must_stay(fleet: Fleet, record: NodeRecord) -> str | None:
     draft = fleet.draft
     if reason := draft.stay_reason(record) or fleet.kept.get(record.name):
         return reason
+    if draft.nodes[record.name].halts_itself:
+        return "the scheduler decides when it goes"
     least = draft.settings.pools[record.pool].min_nodes
     if fleet.rolls[record.pool].on <= least:
         return f"min_nodes is {least}"

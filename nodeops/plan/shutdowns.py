@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from nodeops.lifecycle import State
-from nodeops.model import ALL_POOLS, Cause, Hold, NodeRecord, SchedulerNode, Shutdown
+from nodeops.model import ALL_POOLS, Cause, Hold, NodeRecord, Power, SchedulerNode, Shutdown
 from nodeops.plan.windows import is_open
 from nodeops.settings import Pool
 
@@ -55,12 +55,35 @@ def stay_reason(
     return pause_of(pauses, record.pool)
 
 
+def is_halted(record: NodeRecord, node: SchedulerNode) -> bool:
+    """Whether the scheduler has powered a node down, so that no job can start on its present machine."""
+    if node.is_starting:
+        # It had joined, so this is a new cycle. Slurm refuses a machine that booted before it began.
+        return record.life is not None and record.life.joined and not node.claim
+    return node.power in (Power.HALTING, Power.OFF)
+
+
+def runs_work(record: NodeRecord, node: SchedulerNode) -> bool:
+    """Whether stopping a node's machine could harm a job. One that waits for the next machine is safe."""
+    return node.busy and not (node.is_starting and is_halted(record, node))
+
+
+def is_undrainable(record: NodeRecord, node: SchedulerNode) -> bool:
+    """A drain would requeue or kill the job that waits for this node, or spoil its next boot."""
+    forced = record.shutdown is not None and record.shutdown.force
+    return node.is_starting and (is_halted(record, node) or (node.busy and not forced))
+
+
 def abandoned(
     record: NodeRecord, node: SchedulerNode, pool: Pool, pauses: Mapping[str, Hold], now: float
 ) -> NodeRecord | None:
     """A draining node put back, if it may no longer go; else None. `node` was read after our last write."""
     shutdown, life = record.shutdown, record.life
     assert shutdown is not None and life is not None
+    if is_halted(record, node):
+        return None
+    if shutdown.cause is Cause.SCHEDULER:
+        return cancelled(record, pool, now, "shutdown cancelled: the scheduler has powered it up again")
     if shutdown.drained and not (node.drained or node.down):
         return cancelled(
             record, pool, now, "someone lifted our drain in the scheduler", "the scheduler's administrator"
@@ -68,6 +91,8 @@ def abandoned(
     if shutdown.cause is Cause.OPERATOR:
         return None
     reason = stay_reason(record, node, pauses, now)
+    if node.is_starting and not reason:
+        return None
     if not reason and node.busy and shutdown.cause is not Cause.DEAD:
         reason = "a job landed on it"
     if not reason and shutdown.timely and not is_open(pool.shutdown_windows, now - life.started_at):

@@ -13,5 +13,5 @@ def open_scheduler(settings: Settings) -> Scheduler:
         case SlurmSettings() as found:
             from nodeops.schedulers.slurm import Slurm
 
-            return Slurm(found)
+            return Slurm(found, settings.scheduler_chosen)
     raise AssertionError("the scheduler has no adapter")

@@ -36,10 +36,25 @@ class Scheduler(Protocol):
         """Put nodes that we drained or marked down back in service."""
 
     def park(self, nodes: Sequence[SchedulerNode], reason: str) -> None:
-        """Leave nodes without a machine down but not drained, so that they can join again."""
+        """Leave nodes without a machine down but not drained, so that they can join again.
+
+        A node with a `power` instead goes one step toward OFF and free for jobs, unless jobs wait for it.
+        """
 
     def withhold(self, nodes: Sequence[SchedulerNode], reason: str) -> None:
-        """Leave nodes without a machine down and drained, so that they get no job even if they join."""
+        """Leave nodes without a machine down and drained, so that they get no job even if they join.
+
+        A node with a `power` is only drained, and only if it is OFF or HALTING and has no job.
+        """
+
+    def wake(self, nodes: Sequence[SchedulerNode]) -> None:
+        """Have nodes that are OFF become WAKING."""
+
+    def seal(self, nodes: Sequence[SchedulerNode], reason: str) -> None:
+        """Let the present jobs start and run, and no other; then halt the nodes."""
+
+    def give_back(self, nodes: Sequence[SchedulerNode], reason: str) -> None:
+        """Give up waking nodes. Their jobs are told why, and can go elsewhere at once."""
 
     def set_addresses(self, addresses: Mapping[str, str]) -> None:
         """Say where nodes can be reached."""

@@ -101,6 +101,7 @@ class _Reader:
             pool.launch.update(launch.model_dump(mode="json"))
         try:
             provider.check_pool(name, pool.nodes)
+            settings.scheduler.check_pool(pool)
         except ValueError as error:
             self.mistakes.append(f"pools.{name}: {error}")
 

@@ -20,7 +20,8 @@ from nodeops.settings.values import (
 class Pool(Section):
     provider: str
     nodes: NodeNames
-    demand: Literal["queue"] = "queue"
+    demand: Literal["queue", "scheduler"] = "queue"
+    exclusive: bool = False
     price_per_hour: Price = 0
     max_nodes: Count | None = None
     min_nodes: Count = 0
@@ -47,4 +48,6 @@ class Pool(Section):
             raise ValueError(
                 "shutdown_windows never opens; write minutes closed, open, ..., such as [54, 5, 1]"
             )
+        if self.exclusive and self.demand != "scheduler":
+            raise ValueError('exclusive needs demand = "scheduler"')
         return self

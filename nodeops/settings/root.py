@@ -49,6 +49,7 @@ class Policy(Section):
     breaker_failures: Annotated[int, Field(ge=1)] = 3
     breaker_retry: Interval = 600
     stray_grace: Duration = 300
+    max_requeues: Count = 5
 
 
 class Settings(Section):
@@ -88,6 +89,13 @@ class Settings(Section):
     def pool_of(self) -> dict[str, str]:
         """The name of each managed node's pool."""
         return {node: name for name, pool in self.pools.items() for node in pool.nodes}
+
+    @cached_property
+    def scheduler_chosen(self) -> frozenset[str]:
+        """The nodes of the pools whose demand is the scheduler's."""
+        return frozenset(
+            node for pool in self.pools.values() if pool.demand == "scheduler" for node in pool.nodes
+        )
 
     def provider_of(self, pool: str) -> ProviderBase:
         return self.providers[self.pools[pool].provider]

@@ -1,9 +1,10 @@
 """Single changes in the scheduler, each made only after a fresh read shows that the node is ours to change."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
-from nodeops.model import SCHEDULER, Event, NodeRecord, SchedulerNode, Wait, Work
+from nodeops.model import SCHEDULER, Event, NodeRecord, Power, SchedulerNode, Wait, Work
 from nodeops.plan import parking, weights
+from nodeops.plan.waking import may_give_back
 from nodeops.steps.batch import Batch, Order
 from nodeops.steps.context import Context
 from nodeops.store import PASS
@@ -64,20 +65,58 @@ def _park(batch: Batch) -> None:
         batch.now + batch.settings.lease,
         lambda record: record.but(reason=_ANSWERS),
     )
-    by_reason: dict[str, list[SchedulerNode]] = {}
-    for name, record in batch.records.items():
-        if not nodes[name].claim and not (
-            nodes[name].busy and parking.runs_unknown_machine(record, nodes[name])
-        ):
-            by_reason.setdefault(parking.reason(record), []).append(nodes[name])
-    write = scheduler.park if batch.order.work is Work.PARK else scheduler.withhold
+    reasons = {
+        name: parking.reason(record, nodes[name])
+        for name, record in batch.records.items()
+        if not nodes[name].claim
+        and not (nodes[name].busy and parking.runs_unknown_machine(record, nodes[name]))
+    }
+    _write_reasons(
+        batch, nodes, reasons, scheduler.park if batch.order.work is Work.PARK else scheduler.withhold
+    )
 
-    def park(held: Sequence[SchedulerNode]) -> None:
-        names = {node.name for node in held}
-        for reason, group in by_reason.items():
-            write([node for node in group if node.name in names], reason)
 
-    _write(batch, [node for group in by_reason.values() for node in group], park)
+def _wake(batch: Batch) -> None:
+    nodes = batch.inspect()
+    free = [nodes[name] for name in batch.records if not nodes[name].claim]
+    _write(batch, free, batch.context.scheduler.wake)
+
+
+def _seal(batch: Batch) -> None:
+    nodes = batch.inspect()
+    taken = [name for name in batch.records if nodes[name].jobs and not nodes[name].claim]
+    _write_reasons(batch, nodes, dict.fromkeys(taken, "exclusive"), batch.context.scheduler.seal)
+
+
+def _give_back(batch: Batch) -> None:
+    nodes = batch.inspect()
+    reasons = {
+        name: record.give_back
+        for name, record in batch.records.items()
+        if (node := nodes[name]).power is Power.WAKING
+        and not node.claim
+        and may_give_back(node, batch.settings)
+    }
+    _write_reasons(batch, nodes, reasons, batch.context.scheduler.give_back)
+    now, pool = batch.store.now(), batch.order.pool
+    events = [Event(now, f"given back to the scheduler: {why}", name, pool) for name, why in reasons.items()]
+    batch.store.events.add(events)
+
+
+def _write_reasons(
+    batch: Batch,
+    nodes: Mapping[str, SchedulerNode],
+    reasons: Mapping[str, str],
+    write: Callable[[Sequence[SchedulerNode], str], None],
+) -> None:
+    def write_each_reason(chosen: Sequence[SchedulerNode]) -> None:
+        groups: dict[str, list[SchedulerNode]] = {}
+        for node in chosen:
+            groups.setdefault(reasons[node.name], []).append(node)
+        for reason, group in groups.items():
+            write(group, reason)
+
+    _write(batch, [nodes[name] for name in reasons], write_each_reason)
 
 
 def _write(
@@ -123,6 +162,9 @@ def _probe(batch: Batch) -> None:
 
 _CHORES: dict[Work, Callable[[Batch], None]] = {
     Work.ADMIT: _admit,
+    Work.WAKE: _wake,
+    Work.SEAL: _seal,
+    Work.GIVE_BACK: _give_back,
     Work.PARK: _park,
     Work.WITHHOLD: _park,
     Work.SET_ADDRESS: _set_addresses,

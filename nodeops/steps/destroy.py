@@ -13,7 +13,7 @@ from nodeops.settings.providers.base import CALL_BUDGET
 from nodeops.steps.batch import Batch, Order, Resting
 from nodeops.steps.calls import TryAgain, is_throttled, next_call_at, provider_turn, report_of
 from nodeops.steps.context import Context
-from nodeops.steps.shutdown import drop_those_that_must_stay, is_being_started, may_evict
+from nodeops.steps.shutdown import drop_those_that_must_stay, must_wait
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,11 @@ def destroy(context: Context, order: Order) -> Leftovers:
         nodes = batch.inspect()
         drop_those_that_must_stay(batch, nodes)
         # Down alone does not keep jobs off. Such a node goes through the whole chain again.
-        undrained = [name for name in batch.records if not nodes[name].drained]
+        undrained = [
+            name
+            for name, record in batch.records.items()
+            if not (nodes[name].drained or shutdowns.is_halted(record, nodes[name]))
+        ]
         batch.postpone(undrained, batch.now + 1)
         going = _may_go(batch, nodes)
         not_empty = order.only([name for name in batch.records if name not in going])
@@ -56,10 +60,10 @@ def _may_go(batch: Batch, nodes: dict[str, SchedulerNode]) -> dict[str, Schedule
     for name, record in batch.records.items():
         node = nodes[name]
         assert record.shutdown is not None
-        if is_being_started(record, batch.now) or (node.busy and not may_evict(record, node)):
+        if must_wait(record, node, batch.now):
             continue
         going[name] = node
-        if node.busy and not record.shutdown.force:
+        if shutdowns.runs_work(record, node) and not record.shutdown.force:
             presumed_dead.append(node)
     alive = batch.context.scheduler.answering(presumed_dead)
     return {name: node for name, node in going.items() if name not in alive}
@@ -98,7 +102,7 @@ def _stop(batch: Batch, going: dict[str, SchedulerNode]) -> Order:
 def _hand_back_jobs(batch: Batch, resting: Resting, nodes: dict[str, SchedulerNode]) -> None:
     busy: dict[str, list[SchedulerNode]] = defaultdict(list)
     for name, record in resting.records.items():
-        if nodes[name].busy and record.shutdown:
+        if record.shutdown and shutdowns.runs_work(record, nodes[name]):
             busy[shutdowns.drain_reason(record.shutdown)].append(nodes[name])
     try:
         for reason, group in busy.items():

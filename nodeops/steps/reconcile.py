@@ -75,5 +75,6 @@ def _hurry(context: Context, snapshot: Snapshot, polls: Iterable[str]) -> None:
     for name in polls:
         last = snapshot.polls.get(name, Poll())
         # A slow list is hurried less, so that it does not use up the provider's rate limit.
-        pause = 0 if name == SCHEDULER and not last.error else max(_HURRIED_SECONDS, 4 * last.took)
+        least = 0 if name == SCHEDULER and not last.error else _HURRIED_SECONDS
+        pause = max(least, 3 * last.took)
         context.store.bell.ring(name, at=last.tried_at + last.took + pause)

@@ -156,6 +156,7 @@ class Requests:
         return shutdowns.begun(record, self.settings.pools[record.pool], now, reason, shutdown), reason
 
     def _cancelled(self, record: NodeRecord, now: float, kept_by: str = "") -> NodeRecord:
+        _refuse_if_too_late(record)
         pool = self.settings.pools[record.pool]
         return shutdowns.cancelled(
             record.but(blacklist=None), pool, now, f"shutdown cancelled by {self.by}", kept_by
@@ -196,5 +197,7 @@ class Requests:
 
 
 def _refuse_if_too_late(record: NodeRecord) -> None:
+    if record.shutdown and record.shutdown.cause is Cause.SCHEDULER:
+        raise Refused(f"too late: the scheduler has powered {record.name} down")
     if record.state in (State.STOPPING, State.BLACKLISTED) and record.shutdown:
         raise Refused(f"too late: {record.name} is past the point of no return, and is {record.state}")

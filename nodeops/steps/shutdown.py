@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from nodeops.lifecycle import State
-from nodeops.model import SCHEDULER, Cause, NodeRecord, SchedulerNode, Work
+from nodeops.model import SCHEDULER, Cause, NodeRecord, Power, SchedulerNode, Work
 from nodeops.plan import shutdowns
 from nodeops.steps.batch import Batch, Order
 from nodeops.steps.context import Context
@@ -21,12 +21,14 @@ def drain(context: Context, order: Order) -> Order:
         by_reason: dict[str, list[SchedulerNode]] = {}
         for name, record in batch.records.items():
             assert record.shutdown is not None
-            by_reason.setdefault(shutdowns.drain_reason(record.shutdown), []).append(nodes[name])
+            if not shutdowns.is_undrainable(record, nodes[name]):
+                by_reason.setdefault(shutdowns.drain_reason(record.shutdown), []).append(nodes[name])
         for reason, group in by_reason.items():
             batch.check_read_is_fresh()
             context.scheduler.drain(group, reason)
     now = batch.store.now()
-    batch.change(batch.records, lambda record: record.with_shutdown(drained=True).but(written_at=now))
+    drained = [node.name for group in by_reason.values() for node in group]
+    batch.change(drained, lambda record: record.with_shutdown(drained=True).but(written_at=now))
     batch.store.bell.ring(SCHEDULER)
     return order.only(batch.records)
 
@@ -38,11 +40,17 @@ def await_drained(context: Context, order: Order) -> tuple[Order, Order]:
     """
     batch = Batch(context, order)
     nodes = batch.store.views.scheduler().nodes if batch.records else {}
+    # A node whose jobs kept the drain off goes back to the first link, once they have started.
+    undrained = [
+        name
+        for name, record in batch.records.items()
+        if name in nodes and _missed_its_drain(record, nodes[name])
+    ]
+    batch.postpone(undrained, batch.now)
     waiting = {
         name
         for name, record in batch.records.items()
-        if is_being_started(record, batch.now)
-        or (name in nodes and nodes[name].busy and not may_evict(record, nodes[name]))
+        if name in nodes and must_wait(record, nodes[name], batch.now)
     }
     return order.only([name for name in batch.records if name not in waiting]), order.only(waiting)
 
@@ -65,7 +73,7 @@ def drop_those_that_must_stay(batch: Batch, nodes: Mapping[str, SchedulerNode]) 
     claimed = [
         name
         for name, record in batch.records.items()
-        if nodes[name].claim and record.shutdown and record.shutdown.cause is not Cause.OPERATOR
+        if nodes[name].claim and record.shutdown and not record.shutdown.was_asked_for
     ]
     error = "an administrator has claimed it, so the stop is not tried again"
     batch.postpone(
@@ -73,11 +81,18 @@ def drop_those_that_must_stay(batch: Batch, nodes: Mapping[str, SchedulerNode]) 
     )
 
 
-def is_being_started(record: NodeRecord, now: float) -> bool:
-    return any(rest.work is Work.START for rest in record.resting(now))
+def _missed_its_drain(record: NodeRecord, node: SchedulerNode) -> bool:
+    return record.shutdown is not None and not record.shutdown.drained and node.power is Power.ON
 
 
-def may_evict(record: NodeRecord, node: SchedulerNode) -> bool:
+def must_wait(record: NodeRecord, node: SchedulerNode, now: float) -> bool:
+    """For a job to end, or for a start command that is still out."""
+    if any(rest.work is Work.START for rest in record.resting(now)):
+        return True
+    return shutdowns.runs_work(record, node) and not _may_evict(record, node)
+
+
+def _may_evict(record: NodeRecord, node: SchedulerNode) -> bool:
     """Whether its jobs are handed back rather than waited for: on an operator's word, or if they are dead anyway."""
     shutdown, life = record.shutdown, record.life
     assert shutdown is not None and life is not None

@@ -2,17 +2,17 @@
 
 import re
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from msgspec.structs import replace
 
 from nodeops.errors import SchedulerError
-from nodeops.model import OUR_MARK, SchedulerNode, SchedulerView
-from nodeops.schedulers.slurm import values
-from nodeops.schedulers.slurm.changes import UNKNOWN_NODE, Changes, changing
+from nodeops.model import OUR_MARK, Power, SchedulerNode, SchedulerView
+from nodeops.schedulers.slurm import power, values
+from nodeops.schedulers.slurm.changes import UNKNOWN_NODE, Changes, changing, has, lacks
 from nodeops.schedulers.slurm.commands import Commands, checked
 from nodeops.schedulers.slurm.jobs import read_states
-from nodeops.schedulers.slurm.nodes import NodeText, read_nodes
+from nodeops.schedulers.slurm.nodes import read_nodes
 from nodeops.schedulers.slurm.probe import listening
 from nodeops.schedulers.slurm.reader import Reader
 from nodeops.schedulers.slurm.states import INVALID_REGISTRATION, is_administrators, standing
@@ -26,9 +26,10 @@ _REQUEUE_SECONDS = 3
 
 
 class Slurm:
-    def __init__(self, settings: SlurmSettings) -> None:
+    def __init__(self, settings: SlurmSettings, power_saving: Collection[str] = ()) -> None:
+        """`power_saving` names the nodes that Slurm powers up and down."""
         self._commands = Commands(settings)
-        self._reader = Reader(self._commands)
+        self._reader = Reader(self._commands, frozenset(power_saving))
 
     def read(self) -> SchedulerView:
         return self._reader.read()
@@ -56,14 +57,18 @@ class Slurm:
             self._lift_requeue_delay({job.id for node in nodes for job in node.jobs if job.requeueable})
 
     def admit(self, nodes: Sequence[SchedulerNode]) -> None:
-        wanted = {node.name: node for node in nodes if (node.down or node.drained) and not node.claim}
+        wanted = {
+            node.name: node
+            for node in nodes
+            if (node.down or node.drained) and not (node.claim or node.sealed)
+        }
         by_state: dict[str, list[str]] = {"IDLE": [], "RESUME": []}
         with changing(self._commands, "put back in service") as changes:
             texts = read_nodes(self._commands, wanted)
             changes.refused |= dict.fromkeys(wanted.keys() - texts.keys(), UNKNOWN_NODE)
             for name, text in texts.items():
                 now = standing(text.state, text.reason)
-                if _has("INVALID_REG")(text):
+                if has("INVALID_REG")(text):
                     changes.refused[name] = INVALID_REGISTRATION
                 elif (now.down or now.drained) and not now.claim:
                     # After RESUME or UNDRAIN a node waits for a ping, and often for a backfill cycle too.
@@ -71,25 +76,48 @@ class Slurm:
                     empty = text.state in _ANSWERING_AND_EMPTY and not wanted[name].busy
                     by_state["IDLE" if empty and values.given(text.started) else "RESUME"].append(name)
             for state, names in by_state.items():
-                changes.update(names, f"State={state}", done=_lacks("DOWN", "DRAIN"))
+                changes.update(names, f"State={state}", done=lacks("DOWN", "DRAIN"))
 
     def park(self, nodes: Sequence[SchedulerNode], reason: str) -> None:
         with changing(self._commands, "park") as changes:
+            power.step_toward_off(changes, [node for node in nodes if node.power and not node.claim])
+            nodes = [node for node in nodes if not node.power]
             doubtful = [node.name for node in nodes if (node.drained or node.fault) and not node.claim]
             texts = read_nodes(self._commands, doubtful)
             # Slurm will not undrain a node whose registration was invalid. Only FUTURE makes it forget.
-            invalid = {name for name, text in texts.items() if _has("INVALID_REG")(text)}
-            changes.update(invalid, "State=FUTURE", done=_has("FUTURE"))
+            invalid = {name for name, text in texts.items() if has("INVALID_REG")(text)}
+            changes.update(invalid, "State=FUTURE", done=has("FUTURE"))
             self._set_down(
                 changes, [replace(n, down=False) if n.name in invalid else n for n in nodes], reason
             )
             names = [node.name for node in nodes if node.drained and not node.claim]
-            changes.update(names, "State=UNDRAIN", done=_lacks("DRAIN"))
+            changes.update(names, "State=UNDRAIN", done=lacks("DRAIN"))
 
     def withhold(self, nodes: Sequence[SchedulerNode], reason: str) -> None:
         with changing(self._commands, "withhold") as changes:
-            self._mark(changes, "DRAIN", [node for node in nodes if not node.drained], reason)
-            self._set_down(changes, nodes, reason)
+            static = [node for node in nodes if not node.power]
+            asleep = [node for node in nodes if node.power in (Power.OFF, Power.HALTING) and not node.busy]
+            unmarked = [node for node in asleep if not (node.drained and _settled(node, reason))]
+            self._mark(changes, "DRAIN", [node for node in static if not node.drained] + unmarked, reason)
+            self._set_down(changes, static, reason)
+
+    def wake(self, nodes: Sequence[SchedulerNode]) -> None:
+        with changing(self._commands, "power up") as changes:
+            names = [node.name for node in nodes if node.power is Power.OFF and not node.busy]
+            changes.update(names, "State=POWER_UP", done=lacks("POWERED_DOWN"))
+
+    def seal(self, nodes: Sequence[SchedulerNode], reason: str) -> None:
+        # A plain DRAIN would requeue or kill a job whose node is still powering up.
+        with changing(self._commands, "seal") as changes:
+            self._mark(changes, "POWER_DOWN_ASAP", [node for node in nodes if not node.sealed], reason)
+
+    def give_back(self, nodes: Sequence[SchedulerNode], reason: str) -> None:
+        jobs = {job.id for node in nodes for job in node.jobs}
+        for job in sorted(jobs):
+            self._commands.attempt("scontrol", "update", f"JobId={job}", f"Comment={_marked(reason)}")
+        with changing(self._commands, "power down") as changes:
+            power.force_down(changes, nodes)
+            self._lift_requeue_delay(jobs)
 
     def set_addresses(self, addresses: Mapping[str, str]) -> None:
         with changing(self._commands, "set the address of") as changes:
@@ -136,7 +164,7 @@ class Slurm:
             by_reason.setdefault(kept.get(name) or _marked(reason), []).append(name)
         for text, names in by_reason.items():
             # scontrol strips one pair of quotes.
-            changes.update(names, f"State={state}", f'Reason="{text}"', done=_has(state))
+            changes.update(names, f"State={state}", f'Reason="{text}"', done=has(state))
 
     def _lift_requeue_delay(self, jobs: set[str]) -> None:
         """Slurm makes a requeued job wait two minutes. If this fails, that is all that is lost."""
@@ -172,11 +200,3 @@ def _marked(reason: str) -> str:
 def _settled(node: SchedulerNode, reason: str) -> bool:
     """Whether the node already has the reason that it should end with."""
     return bool(node.claim) or node.ours == _tidy(reason)
-
-
-def _has(flag: str) -> Callable[[NodeText], bool]:
-    return lambda node: flag in node.state.split("+")
-
-
-def _lacks(*flags: str) -> Callable[[NodeText], bool]:
-    return lambda node: set(flags).isdisjoint(node.state.split("+"))

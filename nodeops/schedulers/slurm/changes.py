@@ -63,3 +63,11 @@ def changing(commands: Commands, verb: str) -> Iterator[Changes]:
         raise SchedulerError(
             "; ".join(f"cannot {verb} {hostlist.fold(names)[:200]}: {why}" for why, names in by_cause.items())
         )
+
+
+def has(flag: str) -> Callable[[NodeText], bool]:
+    return lambda node: flag in node.state.split("+")
+
+
+def lacks(*flags: str) -> Callable[[NodeText], bool]:
+    return lambda node: set(flags).isdisjoint(node.state.split("+"))

@@ -16,6 +16,9 @@ class Config:
     message_timeout: int = 10
     slurmd_port: int = 6818
     slurm_uid: int = 0
+    suspends: bool = False  # the global SuspendTime is finite
+    suspend_exempt_nodes: frozenset[str] = frozenset()
+    suspend_exempt_partitions: frozenset[str] = frozenset()
     private: frozenset[str] = frozenset()  # which of the things that we read are hidden from ordinary users
 
 
@@ -28,6 +31,7 @@ class Partition:
     min_nodes: int = 0
     max_nodes: int = 0
     exclusive: bool = False
+    suspends: bool | None = None  # its own SuspendTime is finite; None if it has none
     default_memory_per_cpu_mb: int = 0
 
 
@@ -54,8 +58,20 @@ def parse_config(text: str) -> Config:
         message_timeout=int(found["MessageTimeout"].split()[0]),
         slurmd_port=int(found["SlurmdPort"]),
         slurm_uid=int(found["SlurmUser"].rpartition("(")[2].rstrip(") ")),
+        suspends=bool(_is_finite(found.get("SuspendTime", ""))),
+        suspend_exempt_nodes=_exempt_nodes(found.get("SuspendExcNodes", "")),
+        suspend_exempt_partitions=frozenset(values.words(found.get("SuspendExcParts", ""))),
         private=frozenset(private & {"jobs", "nodes", "partitions", "reservations"}),
     )
+
+
+def _is_finite(suspend_time: str) -> bool | None:
+    return None if suspend_time in ("", "GLOBAL") else suspend_time[0].isdigit()
+
+
+def _exempt_nodes(text: str) -> frozenset[str]:
+    """In `a[1-9]:2,b1` only some of the first set are exempt at any time, so they do not count."""
+    return frozenset(values.names(text.rpartition(":")[2].partition(",")[2] if ":" in text else text))
 
 
 def parse_partitions(text: str) -> dict[str, Partition]:
@@ -69,6 +85,7 @@ def parse_partitions(text: str) -> dict[str, Partition]:
             min_nodes=values.number(found["MinNodes"]),
             max_nodes=values.number(found["MaxNodes"]),
             exclusive=found["OverSubscribe"] == "EXCLUSIVE" or found.get("Exclusive") in ("NODE", "TOPO"),
+            suspends=_is_finite(found.get("SuspendTime", "")),
             default_memory_per_cpu_mb=values.number(found.get("DefMemPerCPU", "")),
         )
         for found in records

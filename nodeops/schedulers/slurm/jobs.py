@@ -15,7 +15,11 @@ from nodeops.schedulers.slurm.commands import Commands
 _HOLDING_STATES = "RUNNING,SUSPENDED,COMPLETING,CONFIGURING,STOPPED,SIGNALING,STAGE_OUT,RESIZING"
 _PLAIN = ("--all", "--local", "--noheader", "--noconvert", "--sort=i")
 _EXCLUSION = re.compile(r"^(\S+) (\S+)$", re.MULTILINE)
-_PLACEMENT = (("JobArrayID",), ("State",), ("NodeList", "UserName", "Requeue", "Name"))
+_PLACEMENT = (
+    ("JobArrayID",),
+    ("State",),
+    ("NodeList", "UserName", "Requeue", "BatchFlag", "RestartCnt", "Name"),
+)
 _WAITING = (("PriorityLong",), ("EligibleTime",), ("Reason",), ("Dependency",))
 
 
@@ -117,8 +121,9 @@ def placed_jobs(rows: Iterable[tuple[str, ...]], joint: str) -> dict[str, list[P
         if row[2].startswith(joint):
             continue
         try:
-            nodes, user, requeue, name = row[2].split(joint)
-            job = PlacedJob(row[0], name, user, requeueable=requeue != "0")
+            nodes, user, requeue, batch, restarts, name = row[2].split(joint)
+            # srun and salloc show Requeue=1, yet only a batch job can be requeued.
+            job = PlacedJob(row[0], name, user, "0" not in (requeue, batch), int(restarts))
             for node in values.names(nodes):
                 placed.setdefault(node, []).append(job)
         except ValueError as error:

@@ -14,8 +14,9 @@ from nodeops.model import Queue, SchedulerNode, SchedulerView
 from nodeops.schedulers.slurm import cluster
 from nodeops.schedulers.slurm.commands import Commands
 from nodeops.schedulers.slurm.demand import Surroundings
-from nodeops.schedulers.slurm.jobs import placed_jobs, read_all_jobs, read_holding_jobs
-from nodeops.schedulers.slurm.nodes import read_nodes, scheduler_nodes
+from nodeops.schedulers.slurm.jobs import Table, placed_jobs, read_all_jobs, read_holding_jobs
+from nodeops.schedulers.slurm.nodes import NodeText, read_nodes, scheduler_nodes
+from nodeops.schedulers.slurm.power import with_power
 from nodeops.schedulers.slurm.queue import build_queue
 from nodeops.schedulers.slurm.spread import SpreadFinder
 
@@ -25,8 +26,11 @@ _CONFIG_SECONDS = 30
 
 
 class Reader:
-    def __init__(self, commands: Commands) -> None:
+    def __init__(self, commands: Commands, power_saving: frozenset[str]) -> None:
         self._commands = commands
+        self._power_saving = power_saving
+        self._partitions: dict[str, cluster.Partition] = {}
+        self._partitions_expire = 0.0
         self._spread = SpreadFinder(commands)
         self._unknown_fields: set[str] = set()
         self._config: cluster.Config | None = None
@@ -37,13 +41,13 @@ class Reader:
         texts = read_nodes(self._commands)
         reservations = self._show(cluster.parse_reservations, "reservation")
         table = read_all_jobs(self._commands, config, self._unknown_fields)
-        nodes = scheduler_nodes(texts.values(), config, reservations, placed_jobs(table.rows(), table.joint))
+        nodes = self._nodes(texts, config, reservations, table)
         queue = Queue()
         if table.has_pending:
             now = time.time()
             around = Surroundings(
                 config=config,
-                partitions=self._show(cluster.parse_partitions, "partition", "--oneliner"),
+                partitions=self._read_partitions(),
                 active_reservations=frozenset(one.name for one in reservations if one.active),
                 fleet=Counter(node.hardware for node in nodes.values()),
                 free_licences=cache(
@@ -62,7 +66,7 @@ class Reader:
         config = self.config()
         reservations = self._show(cluster.parse_reservations, "reservation")
         table = read_holding_jobs(self._commands)
-        return scheduler_nodes(texts.values(), config, reservations, placed_jobs(table.rows(), table.joint))
+        return self._nodes(texts, config, reservations, table)
 
     def config(self) -> cluster.Config:
         # An ordinary user asks every time, since a new PrivateData would at once hide jobs from it.
@@ -77,6 +81,25 @@ class Reader:
                     " run nodeops as root, as SlurmUser or as a Slurm administrator"
                 )
         return config
+
+    def _nodes(
+        self,
+        texts: dict[str, NodeText],
+        config: cluster.Config,
+        reservations: list[cluster.Reservation],
+        table: Table,
+    ) -> dict[str, SchedulerNode]:
+        nodes = scheduler_nodes(texts.values(), config, reservations, placed_jobs(table.rows(), table.joint))
+        if self._power_saving and time.monotonic() > self._partitions_expire:
+            self._read_partitions()
+        for name in self._power_saving.intersection(nodes):
+            nodes[name] = with_power(nodes[name], texts[name], config, self._partitions)
+        return nodes
+
+    def _read_partitions(self) -> dict[str, cluster.Partition]:
+        self._partitions = self._show(cluster.parse_partitions, "partition", "--oneliner")
+        self._partitions_expire = time.monotonic() + _CONFIG_SECONDS
+        return self._partitions
 
     def _is_operator(self) -> bool:
         try:

@@ -37,7 +37,7 @@ def queue_of(*rows):
     cells = [
         cell
         for job, reason, request in rows
-        for cell in (job, "PENDING", "¦u¦1¦name", "5", "N/A", reason, "(null)", "¦".join(request))
+        for cell in (job, "PENDING", "¦u¦1¦1¦0¦name", "5", "N/A", reason, "(null)", "¦".join(request))
     ]
     return build_queue(Table(cells, 8, "¦"), around, 0, lambda jobs: set())
 
@@ -149,6 +149,6 @@ def test_a_reason_that_is_not_known_to_want_nodes_blocks_the_job(reason):
 
 def test_a_job_or_node_that_cannot_be_understood_fails_the_read():
     with pytest.raises(SchedulerError, match="which nodes job 7 holds"):
-        placed_jobs([("7", "RUNNING", "n[1-¦u¦1¦name")], "¦")
+        placed_jobs([("7", "RUNNING", "n[1-¦u¦1¦1¦0¦name")], "¦")
     with pytest.raises(SchedulerError, match="record of a node"):
         nodes_in("NodeName=n1 CoresPerSocket=1 \n   CPUAlloc=0\n")

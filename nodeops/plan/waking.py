@@ -1,0 +1,110 @@
+"""Carries out the choices of a scheduler that wakes nodes itself, and keeps those choices within the limits."""
+
+from collections import Counter, defaultdict
+
+from nodeops.lifecycle import State
+from nodeops.model import NodeRecord, Power, SchedulerNode
+from nodeops.plan import pool_health
+from nodeops.plan.draft import Draft
+from nodeops.plan.fleet import Fleet
+from nodeops.plan.shutdowns import pause_of
+from nodeops.settings import Settings
+
+# Between tries for a job that would die if it were handed back.
+RETRY_SECONDS = 10
+
+
+def may_give_back(node: SchedulerNode, settings: Settings) -> bool:
+    """Whether every job that waits for a node would survive being requeued, and has not been too often."""
+    return all(job.requeueable and job.restarts < settings.policy.max_requeues for job in node.jobs)
+
+
+def wake_requested(fleet: Fleet) -> None:
+    """Boot the nodes that the scheduler is waking, all of a job's or none."""
+    draft = fleet.draft
+    requests: dict[str, list[NodeRecord]] = defaultdict(list)
+    for pool in fleet.scheduler_pools:
+        for name in draft.settings.pools[pool].nodes:
+            record, node = draft.records[name], draft.nodes.get(name)
+            if node is None or node.power is not Power.WAKING or node.claim:
+                continue
+            if record.state is State.BOOTING:
+                fleet.kept[name] = "the scheduler is waking it"
+            elif record.state is State.OFF and _is_free(draft, record, node):
+                requests[_job_of(node) or f" {name}"].append(record)
+    for job, records in requests.items():
+        _answer(fleet, job if job == job.lstrip() else "", records)
+
+
+def withhold_beyond_limits(fleet: Fleet) -> None:
+    """Leave the scheduler only as many off nodes as we could boot."""
+    draft = fleet.draft
+    for pool in fleet.scheduler_pools:
+        off, names = fleet.rolls[pool].off, draft.settings.pools[pool].nodes
+        allocated = sum(
+            draft.records[name].state is State.OFF and node.power is Power.OFF and node.busy
+            for name in names
+            if (node := draft.nodes.get(name))
+        )
+        room, limit = fleet.budget.tightest(pool)
+        if pool_health.is_tripped(draft, pool) and room:
+            room, limit = 0, f"the breaker of pool {pool}"
+        if room - allocated >= len(off):
+            continue
+        # Those that a waiting job needs stay open, and after them those that are open already.
+        ranked = sorted(off, key=lambda name: (name not in fleet.kept, draft.nodes[name].drained))
+        for name in ranked[max(room - allocated, 0) :]:
+            draft.withheld.add(name)
+            draft.notes.setdefault(name, f"withheld from the scheduler by {limit}")
+
+
+def _job_of(node: SchedulerNode) -> str:
+    return node.jobs[0].id if node.jobs else ""
+
+
+def _is_free(draft: Draft, record: NodeRecord, node: SchedulerNode) -> bool:
+    # A node that is drained and has no job is left over from a shutdown, and is about to be parked.
+    leftover = node.drained and not node.busy
+    return draft.read_at > record.written_at and record.name not in draft.machines and not leftover
+
+
+def _answer(fleet: Fleet, job: str, records: list[NodeRecord]) -> None:
+    draft = fleet.draft
+    needs = Counter(record.pool for record in records)
+    can_return = all(may_give_back(draft.nodes[record.name], draft.settings) for record in records)
+    obstacle = _obstacle(fleet, needs)
+    if obstacle and not can_return and _may_insist(fleet, records, needs):
+        obstacle = None
+    if not obstacle:
+        reason = f"the scheduler woke it for job {job}" if job else "the scheduler woke it"
+        for record in records:
+            fleet.boot(record.name, reason, job, together=len(records) > 1)
+            fleet.budget.take(record.pool)
+            fleet.kept[record.name] = reason
+        return
+    refused = next((each.reason for each in records if draft.now - each.failed_at < RETRY_SECONDS), None)
+    for record in records:
+        if can_return and needs.keys().isdisjoint(draft.blind):
+            draft.to_give_back[record.name] = refused or obstacle
+        else:
+            draft.notes[record.name] = f"the scheduler is waking it, and it waits: {refused or obstacle}"
+
+
+def _obstacle(fleet: Fleet, needs: Counter[str]) -> str | None:
+    budget = fleet.budget.copy()
+    for pool, count in needs.items():
+        room, limit = budget.tightest(pool)
+        if room < count:
+            return f"needs {count} of {pool}; {limit} leaves room for {room}"
+        budget.take(pool, count)
+    return None
+
+
+def _may_insist(fleet: Fleet, records: list[NodeRecord], needs: Counter[str]) -> bool:
+    """A rest, a quota or a breaker is only our own guess, so a job that cannot go elsewhere may try again."""
+    draft = fleet.draft
+    if any(pool in draft.blind or pause_of(draft.snapshot.pauses, pool) for pool in needs):
+        return False
+    return fleet.limit_on(needs) is None and all(
+        draft.now > each.failed_at + RETRY_SECONDS for each in records
+    )

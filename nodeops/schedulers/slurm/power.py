@@ -1,0 +1,57 @@
+"""Slurm's power saving: what it wants of a node, and the moves that are safe at each stage of the cycle."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from msgspec.structs import replace
+
+from nodeops.model import Power, SchedulerNode
+from nodeops.schedulers.slurm.changes import Changes, has, lacks
+from nodeops.schedulers.slurm.cluster import Config, Partition
+from nodeops.schedulers.slurm.nodes import NodeText
+
+_STAGES = (("POWERING_DOWN", Power.HALTING), ("POWERING_UP", Power.WAKING), ("POWERED_DOWN", Power.OFF))
+
+
+def with_power(
+    node: SchedulerNode, text: NodeText, config: Config, partitions: Mapping[str, Partition]
+) -> SchedulerNode:
+    flags = text.state.split("+")
+    return replace(
+        node,
+        power=next((power for flag, power in _STAGES if flag in flags), Power.ON),
+        sealed="POWER_DOWN" in flags,
+        halts_itself=suspends_itself(node.name, node.hardware.partitions, config, partitions),
+    )
+
+
+def suspends_itself(
+    name: str, its_partitions: Iterable[str], config: Config, partitions: Mapping[str, Partition]
+) -> bool:
+    """Slurm takes the longest SuspendTime that any of a node's partitions sets, or else the global one."""
+    if name in config.suspend_exempt_nodes or not config.suspend_exempt_partitions.isdisjoint(its_partitions):
+        return False
+    own = [partitions[each].suspends for each in its_partitions if each in partitions]
+    chosen = [each for each in own if each is not None]
+    return all(chosen) if chosen else config.suspends
+
+
+def step_toward_off(changes: Changes, nodes: Sequence[SchedulerNode]) -> None:
+    """One step to POWERED_DOWN and allocatable. RESUME any earlier would leave SuspendTimeout to run out."""
+    on = [node for node in nodes if node.power is Power.ON]
+    abandoned = [node for node in nodes if node.power is Power.WAKING and node.drained and not node.busy]
+    changes.update([node.name for node in on if not node.busy], "State=POWER_DOWN", done=_is_going)
+    force_down(changes, [node for node in on if node.busy] + abandoned)
+    off = [node for node in nodes if node.power is Power.OFF and not node.busy]
+    held = [node for node in off if node.down] + [node for node in nodes if node.power is Power.HALTING]
+    changes.update([node.name for node in held], "State=RESUME", done=lacks("DOWN", "POWERING_DOWN"))
+    drained = [node.name for node in off if node.drained and not node.down]
+    changes.update(drained, "State=UNDRAIN", done=lacks("DRAIN"))
+
+
+def force_down(changes: Changes, nodes: Sequence[SchedulerNode]) -> None:
+    """Requeue their jobs, and power them down."""
+    changes.update([node.name for node in nodes], "State=POWER_DOWN_FORCE", done=_is_going)
+
+
+def _is_going(text: NodeText) -> bool:
+    return any(has(flag)(text) for flag in ("POWER_DOWN", "POWERING_DOWN", "POWERED_DOWN"))
