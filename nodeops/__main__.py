@@ -1,7 +1,15 @@
 """The `nodeops` command. Importing this loads only the standard library."""
 
+import sys
+
 
 def main() -> None:
+    if "hook" in sys.argv:
+        from nodeops.hooks.call import run_if_hook
+
+        if run_if_hook(sys.argv[1:]):
+            return
+
     from nodeops.cli.root import root
 
     root.main(prog_name="nodeops")

@@ -17,17 +17,22 @@ def tick() -> None:
     rung = context().store.bell.answer()
     if PASS in rung:
         reconcile.apply_async(expires=_STALE_SECONDS)
-    if SCHEDULER in rung:
-        poll_scheduler.apply_async(expires=_STALE_SECONDS)
+    if context().store.bell_pull.was_pulled() or SCHEDULER in rung:
+        poll_scheduler.apply_async(kwargs={"rung": True}, expires=_STALE_SECONDS)
     for name in context().settings.providers:
         if provider_poll(name) in rung:
             poll_provider.apply_async((name,), expires=_STALE_SECONDS)
 
 
 @task()
-def poll_scheduler() -> None:
+def poll_scheduler(rung: bool = False) -> None:
+    if rung and passes.put_off_ring(context()):
+        return
     if poll.poll_scheduler(context()):
         reconcile.apply_async(expires=_STALE_SECONDS)
+    elif rung:
+        # The poll that is running may have begun before the news.
+        context().store.bell.ring(SCHEDULER)
 
 
 @task()

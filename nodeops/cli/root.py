@@ -27,6 +27,7 @@ _MODULES = {
         "pause",
         "resume",
     ),
+    "hook": ("hook",),
     "up": ("up",),
     "run": ("run",),
     "demo": ("demo",),

@@ -14,6 +14,7 @@ from nodeops.store import PASS
 
 _CHORE_BATCH = 500
 _HURRIED_SECONDS = 1
+_NOT_WORTH_A_TICK_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -71,10 +72,21 @@ def _launch_group(record: NodeRecord, settings: Settings) -> str:
     return life.launch or (life.job if together else "")
 
 
+def put_off_ring(context: Context) -> bool:
+    """True if the scheduler must rest first. Every job rings, and a busy cluster would be read without end."""
+    store = context.store
+    due = _soonest(SCHEDULER, store.views.polls().get(SCHEDULER, Poll()))
+    if early := due > store.now() + _NOT_WORTH_A_TICK_SECONDS:
+        store.bell.ring(SCHEDULER, at=due)
+    return early
+
+
 def _hurry(context: Context, snapshot: Snapshot, polls: Iterable[str]) -> None:
     for name in polls:
-        last = snapshot.polls.get(name, Poll())
-        # A slow list is hurried less, so that it does not use up the provider's rate limit.
-        least = 0 if name == SCHEDULER and not last.error else _HURRIED_SECONDS
-        pause = max(least, 3 * last.took)
-        context.store.bell.ring(name, at=last.tried_at + last.took + pause)
+        context.store.bell.ring(name, at=_soonest(name, snapshot.polls.get(name, Poll())))
+
+
+def _soonest(name: str, last: Poll) -> float:
+    # A slow list is hurried less, so that it does not use up the provider's rate limit.
+    least = 0 if name == SCHEDULER and not last.error else _HURRIED_SECONDS
+    return last.tried_at + last.took + max(least, 3 * last.took)

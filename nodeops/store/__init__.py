@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager
 
 from nodeops.model import Snapshot
 from nodeops.settings import Settings
-from nodeops.store.bell import Bell
+from nodeops.store.bell import Bell, BellPull
 from nodeops.store.calls import Launches, Throttles
 from nodeops.store.events import Events
 from nodeops.store.keyspace import FORMAT, Keyspace
@@ -25,6 +25,7 @@ class Store:
         self.views = Views(keyspace)
         self.passes = Passes(keyspace)
         self.bell = Bell(keyspace)
+        self.bell_pull = BellPull(settings.state_dir)
         self.launches = Launches(keyspace)
         self.throttles = Throttles(keyspace)
         self.mirror = Mirror(settings.state_dir, settings.cluster)

@@ -1,0 +1,40 @@
+"""Living as a scheduler's child: no streams to count on, and nobody to read an exit code."""
+
+import os
+import syslog
+from collections.abc import Callable
+from contextlib import suppress
+
+
+def open_standard_streams() -> None:
+    """Slurm closes them, and the first socket would take their place."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(descriptor, True)
+    os.close(descriptor)
+
+
+def complain(cause: str) -> None:
+    line = "".join(each if each.isprintable() else " " for each in cause)
+    syslog.openlog("nodeops-hook", syslog.LOG_PID, syslog.LOG_DAEMON)
+    syslog.syslog(syslog.LOG_WARNING, line)
+    with suppress(OSError):
+        os.write(2, f"nodeops: {line}\n".encode())
+
+
+def detach(work: Callable[[], None], keep: int) -> None:
+    """Do `work` in a process that Slurm neither waits for nor kills, with one of our descriptors."""
+    if child := os.fork():
+        os.waitpid(child, 0)
+        return
+    try:
+        os.setsid()
+        if not os.fork():
+            syslog.closelog()
+            os.closerange(0, keep)
+            os.closerange(keep + 1, os.sysconf("SC_OPEN_MAX"))
+            open_standard_streams()
+            work()
+    except Exception as error:
+        complain(f"{type(error).__name__}: {error}")
+    finally:
+        os._exit(0)

@@ -1,0 +1,72 @@
+"""The little that a hook needs of the settings. The service has validated them."""
+
+import os
+import tomllib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from nodeops import hostlist
+from nodeops.durations import parse_duration
+
+DEFAULT_PATH = "/etc/nodeops/nodeops.toml"
+DEFAULT_STATE_DIR = "/var/lib/nodeops"
+DEFAULT_BOOT_TIMEOUT = 900
+
+
+class Pool(NamedTuple):
+    nodes: frozenset[str]
+    exclusive: bool
+    longest_boot: float
+
+
+class Site(NamedTuple):
+    path: Path
+    cluster: str
+    state_dir: Path
+    redis_url: str | None
+    conf: Path | None
+    bin_dir: Path | None
+    pools: list[Pool]  # only those whose demand is the scheduler's
+
+    def pools_of(self, nodes: Iterable[str]) -> dict[str, Pool]:
+        """The pool of each of these nodes that is ours."""
+        return {node: pool for node in nodes for pool in self.pools if node in pool.nodes}
+
+
+def read_site(config: str | None) -> Site:
+    path = Path(config or os.environ.get("NODEOPS_CONFIG") or DEFAULT_PATH).absolute()
+    try:
+        return _site(path, tomllib.loads(path.read_text(encoding="utf-8-sig")))
+    except OSError as error:
+        raise ValueError(f"user {os.geteuid()} cannot read {path}: {error.strerror}") from None
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise ValueError(f"{path} has a mistake; `nodeops check` names it") from None
+
+
+def _site(path: Path, table: dict[str, Any]) -> Site:
+    def place(value: str) -> Path:
+        return path.parent / Path(value).expanduser()
+
+    scheduler = table.get("scheduler", {})
+    return Site(
+        path=path,
+        cluster=table["cluster"],
+        state_dir=place(table.get("state_dir", DEFAULT_STATE_DIR)),
+        redis_url=os.environ.get("NODEOPS_REDIS_URL") or table.get("redis_url"),
+        conf=place(scheduler["conf"]) if "conf" in scheduler else None,
+        bin_dir=place(scheduler["bin_dir"]) if "bin_dir" in scheduler else None,
+        pools=[_pool(pool) for pool in table.get("pools", {}).values() if pool.get("demand") == "scheduler"],
+    )
+
+
+def _pool(table: dict[str, Any]) -> Pool:
+    nodes, timeout = table["nodes"], table.get("boot_timeout", DEFAULT_BOOT_TIMEOUT)
+    timeouts = [timeout]
+    if isinstance(timeout, str) and ":" in timeout:
+        timeouts = [pair.partition(":")[2] for pair in timeout.replace(",", " ").split()]
+    return Pool(
+        nodes=frozenset(hostlist.expand(nodes if isinstance(nodes, str) else ",".join(nodes))),
+        exclusive=table.get("exclusive") is True,
+        longest_boot=max(map(parse_duration, timeouts)),
+    )

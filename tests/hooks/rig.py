@@ -1,0 +1,40 @@
+"""A private Slurm that calls the hooks, for the system tests and the benchmark."""
+
+import shlex
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+from tests.system.cluster import NODEOPS, Cluster
+
+PROGRAMS = {
+    "resume": "ResumeProgram",
+    "suspend": "SuspendProgram",
+    "resume-fail": "ResumeFailProgram",
+    "prolog": "PrologSlurmctld",
+    "epilog": "EpilogSlurmctld",
+}
+# Slurm ignores a slurmd that starts in the second of its request.
+BOOT_SECONDS = 1.1
+POWER_SAVING = ["SuspendTime=600", "SuspendTimeout=300", "ResumeTimeout=300", "PrivateData=cloud"]
+
+
+def write_script(path, body):
+    path.write_text(f"#!/bin/sh\n{body}\n")
+    path.chmod(0o755)
+
+
+@contextmanager
+def hooked_cluster(nodes, conf, settings, hooks=tuple(PROGRAMS)):
+    """A Cluster that is not yet up."""
+    with tempfile.TemporaryDirectory() as name:
+        scripts = {hook: Path(name, hook) for hook in hooks}
+        for script in scripts.values():
+            write_script(script, "")
+        lines = [*POWER_SAVING, *(f"{PROGRAMS[hook]}={script}" for hook, script in scripts.items()), *conf]
+        with Cluster(nodes, lines, settings=settings, start=False) as cluster:
+            for hook, script in scripts.items():
+                command = shlex.join([*NODEOPS, "--config", str(cluster.config), "hook", hook])
+                write_script(script, f'exec {command} "$@"')
+            cluster.power.delay_boot(BOOT_SECONDS)
+            yield cluster
