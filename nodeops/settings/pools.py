@@ -50,4 +50,8 @@ class Pool(Section):
             )
         if self.exclusive and self.demand != "scheduler":
             raise ValueError('exclusive needs demand = "scheduler"')
+        if self.ready and self.demand == "scheduler":
+            raise ValueError(
+                'ready needs demand = "queue": the scheduler starts a job as soon as its nodes join'
+            )
         return self
