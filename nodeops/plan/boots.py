@@ -68,7 +68,10 @@ def _wait(draft: Draft, record: NodeRecord, node: SchedulerNode) -> None:
     if not (life.launch or life.accepted):
         if node.claim or late:
             draft.switch_off(record, "its boot was dropped before it reached the provider")
-    elif is_halted(record, node) and not node.fault:
+    elif is_halted(record, node) and not (node.fault or _was_turned_away(record, node)):
+        # A short job can come and go between two polls.
+        if has_registered(record, node):
+            pool_health.note_join(draft, record.pool)
         draft.shut_down(record, Cause.SCHEDULER, Cause.SCHEDULER.value)
     elif life.failure and not life.accepted and node.is_starting and not may_give_back(node, draft.settings):
         draft.notes[record.name] = f"its start failed, and is tried again for its job: {life.failure.message}"
@@ -88,6 +91,13 @@ def _wait(draft: Draft, record: NodeRecord, node: SchedulerNode) -> None:
             pool_health.note_failed_boot(draft, record, cause)
 
 
+def _was_turned_away(record: NodeRecord, node: SchedulerNode) -> bool:
+    """Heard, yet still awaited for the same job. The next machine may fare no better, so the breaker counts it."""
+    assert record.life is not None
+    same_request = record.life.job in ([job.id for job in node.jobs] or [""])
+    return node.is_starting and is_halted(record, node) and same_request
+
+
 def _failure(draft: Draft, record: NodeRecord, node: SchedulerNode, late: bool) -> str | None:
     life, pool = record.life, draft.settings.pools[record.pool]
     assert life is not None
@@ -97,6 +107,8 @@ def _failure(draft: Draft, record: NodeRecord, node: SchedulerNode, late: bool) 
         return f"the scheduler gave up on it: {node.fault}"
     if node.fault and has_registered(record, node):
         return f"it joined, but the scheduler says: {node.fault}"
+    if _was_turned_away(record, node):
+        return "the scheduler ignores its daemon, whose machine seems to have booted before it was asked for"
     if life.unready and (late or draft.now > life.unready_since + pool.ready_timeout):
         return f"it is not ready: {life.unready}"
     if lost := loss(draft, record):

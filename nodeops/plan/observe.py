@@ -2,7 +2,7 @@
 
 from nodeops.durations import duration
 from nodeops.lifecycle import JOINED, State
-from nodeops.model import BlacklistEntry, BlacklistKind, Cause, NodeRecord, SchedulerNode
+from nodeops.model import BlacklistEntry, BlacklistKind, Cause, NodeRecord, Power, SchedulerNode
 from nodeops.plan import parking, shutdowns
 from nodeops.plan.adopt import adopt, adopt_to_destroy
 from nodeops.plan.boots import follow_boots, has_registered
@@ -23,7 +23,7 @@ def observe(draft: Draft) -> None:
         if record.state is State.OFF:
             if sighted:
                 adopt(draft, record, node, pool)
-        elif record.state in JOINED and node.power and shutdowns.is_halted(record, node):
+        elif record.state in JOINED and node.power and _must_halt(record, node):
             draft.shut_down(record, Cause.SCHEDULER, Cause.SCHEDULER.value)
         elif record.state in JOINED:
             _follow_service(draft, record, node)
@@ -38,6 +38,13 @@ def observe(draft: Draft) -> None:
             overdue.append(record.name)
     follow_boots(draft, booting)
     _blacklist(draft, overdue)
+
+
+def _must_halt(record: NodeRecord, node: SchedulerNode) -> bool:
+    """A machine that someone else started under a node that they have claimed may be on for repair."""
+    assert record.life is not None
+    on_for_repair = node.claim and node.power is Power.OFF and not record.life.launch
+    return shutdowns.is_halted(record, node) and not on_for_repair
 
 
 def _follow_service(draft: Draft, record: NodeRecord, node: SchedulerNode) -> None:

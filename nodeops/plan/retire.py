@@ -30,6 +30,7 @@ def drop_unwanted_boots(fleet: Fleet) -> None:
                 continue
             # While the breaker is open, a job cannot have the rest of its nodes, so it does not claim this one.
             needed = node in fleet.kept or (record.life.together and pool_health.is_tripped(draft, name))
+            needed |= draft.nodes[node].is_starting
             if paused or (not needed and roll.on > draft.settings.pools[name].min_nodes):
                 draft.switch_off(record, f"its boot was dropped: {paused or 'no longer needed'}")
                 del roll.booting[node]

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from nodeops.lifecycle import State
-from nodeops.model import ALL_POOLS, Cause, Hold, NodeRecord, Power, SchedulerNode, Shutdown
+from nodeops.model import ALL_POOLS, Cause, Hold, NodeRecord, Power, SchedulerNode, Shutdown, Status
 from nodeops.plan.windows import is_open
 from nodeops.settings import Pool
 
@@ -58,9 +58,19 @@ def stay_reason(
 def is_halted(record: NodeRecord, node: SchedulerNode) -> bool:
     """Whether the scheduler has powered a node down, so that no job can start on its present machine."""
     if node.is_starting:
-        # It had joined, so this is a new cycle. Slurm refuses a machine that booted before it began.
-        return record.life is not None and record.life.joined and not node.claim
+        return not node.claim and _can_never_join(record, node)
     return node.power in (Power.HALTING, Power.OFF)
+
+
+def _can_never_join(record: NodeRecord, node: SchedulerNode) -> bool:
+    life, shutdown = record.life, record.shutdown
+    if life is None:
+        return False
+    # Heard, yet still awaited: this is a new cycle, and Slurm refuses a machine that booted before it began.
+    if life.joined or (life.launch and node.registration not in ("", record.old_registration)):
+        return True
+    lost = life.missing_since or (life.machine and life.machine.status in (Status.STOPPED, Status.DYING))
+    return bool(lost and shutdown and shutdown.cause is Cause.FAILED_BOOT)
 
 
 def runs_work(record: NodeRecord, node: SchedulerNode) -> bool:

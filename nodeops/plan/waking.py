@@ -28,7 +28,7 @@ def wake_requested(fleet: Fleet) -> None:
             record, node = draft.records[name], draft.nodes.get(name)
             if node is None or node.power is not Power.WAKING or node.claim:
                 continue
-            if record.state is State.BOOTING:
+            if record.state is State.BOOTING and node.busy:
                 fleet.kept[name] = "the scheduler is waking it"
             elif record.state is State.OFF and _is_free(draft, record, node):
                 requests[_job_of(node) or f" {name}"].append(record)
@@ -80,7 +80,8 @@ def _answer(fleet: Fleet, job: str, records: list[NodeRecord]) -> None:
         for record in records:
             fleet.boot(record.name, reason, job, together=len(records) > 1)
             fleet.budget.take(record.pool)
-            fleet.kept[record.name] = reason
+            if job:
+                fleet.kept[record.name] = reason
         return
     refused = next((each.reason for each in records if draft.now - each.failed_at < RETRY_SECONDS), None)
     for record in records:

@@ -1,0 +1,54 @@
+"""The cluster may have two machines. Each pool is left two nodes, so Slurm can ask for more than that."""
+
+import pytest
+
+from tests.system.power_saving.saving import (
+    job_field,
+    pool,
+    ran_on,
+    saving_cluster,
+    srun,
+    wait_asleep,
+    wait_flag,
+    withheld,
+)
+
+
+@pytest.fixture
+def cluster():
+    settings = {"pools": {"a": pool("a[1-3]"), "b": pool("b[1-2]")}, "limits.max_nodes": 2}
+    with saving_cluster("a[1-3],b[1-2]", settings) as cluster:
+        yield cluster
+
+
+def most_at_once(cluster):
+    on, most = set(), 0
+    for line in cluster.power.journal():
+        (on.add if line.action == "on" else on.discard)(line.node)
+        most = max(most, len(on))
+    return most
+
+
+def test_off_nodes_are_withheld_at_a_limit_and_what_slips_past_waits_or_is_given_back(cluster):
+    cluster.wait(lambda: withheld(cluster) == {"a3"})
+    with cluster.gates.holding("scontrol", "*show node") as unseen:
+        unseen.wait()
+        first = cluster.occupy("a[1-2]", "-N2", wait=False)
+        batch = cluster.slurm.submit("true", "-w", "b1")
+        with srun(cluster, "-w", "b2") as (process, interactive):
+            for node in ("a1", "a2", "b1", "b2"):
+                wait_flag(cluster, node, "POWERING_UP")
+            unseen.open()
+
+            cluster.wait_job(first, "RUNNING")
+            cluster.wait(lambda: withheld(cluster) == {"a3", "b1"})
+            assert cluster.slurm.job_state(batch) == "PENDING"
+            assert "max_nodes 2" in job_field(cluster, batch, "k")
+            assert cluster.slurm.job_state(interactive) == "CONFIGURING"
+            assert "max_nodes 2" in cluster.cli("why", "b2").stdout
+            cluster.finish(first)
+            assert ran_on(process) == ["b2"]
+
+    cluster.wait_job(batch, "COMPLETED")
+    wait_asleep(cluster, "a1", "a2", "b1", "b2")
+    assert cluster.restarts(batch) == 1 and most_at_once(cluster) == 2

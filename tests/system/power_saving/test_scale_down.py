@@ -1,0 +1,135 @@
+"""Who decides that a node goes, and what is mended. The tests share a cluster, each with nodes of its own."""
+
+import pytest
+
+from tests.system.power_saving.saving import (
+    ASLEEP,
+    flags,
+    pool,
+    ran_on,
+    saving_cluster,
+    srun,
+    update,
+    wait_asleep,
+)
+
+QUICK = "pair[1-2],held,barred,stray,stuck,repair"
+SLOW = "lost,sunk,wanted"
+PARTITIONS = [
+    f"PartitionName=main Nodes={QUICK},{SLOW},spare[1-2] Default=YES SuspendTime=INFINITE",
+    "PartitionName=finite Nodes=timed SuspendTime=4",
+    "PartitionName=hasty Nodes=late SuspendTime=INFINITE ResumeTimeout=3",
+    "SlurmctldParameters=power_save_interval=1",
+]
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    pools = {
+        "quick": pool(f"{QUICK},late"),
+        "slow": pool(SLOW, idle_timeout=600),
+        "spare": pool("spare[1-2]", spare_nodes=1),
+        "timed": pool("timed", min_nodes=1),
+    }
+    with saving_cluster(f"{QUICK},{SLOW},spare[1-2],timed,late", {"pools": pools}, PARTITIONS) as cluster:
+        cluster.cli("start", SLOW)
+        yield cluster
+
+
+def ask(cluster, method, path):
+    cluster.api(method, path).raise_for_status()
+
+
+def causes(cluster, node):
+    return [event.reason for event in cluster.events(node) if event.new == "draining"]
+
+
+def test_idle_nodes_go_by_our_timer_and_are_usable_again_long_before_suspend_timeout(cluster):
+    with srun(cluster, "-N2", "-w", "pair[1-2]") as (process, _):
+        assert ran_on(process) == ["pair1", "pair2"]
+    wait_asleep(cluster, "pair1", "pair2")
+    assert cluster.switched("pair1") == cluster.switched("pair2") == ["on", "off"]
+    assert causes(cluster, "pair1") == ["idle for 1s"]
+
+
+def test_a_hold_keeps_a_node_and_a_shutdown_can_be_cancelled(cluster):
+    job = cluster.occupy("held")
+    ask(cluster, "POST", "/nodes/held/shutdown")
+    cluster.wait_drained("held")
+    ask(cluster, "DELETE", "/nodes/held/shutdown")
+    cluster.wait(lambda: "DRAIN" not in flags(cluster, "held"))
+    ask(cluster, "DELETE", "/nodes/held/hold")
+    ask(cluster, "PUT", "/nodes/held/hold")
+    cluster.finish(job)
+    cluster.wait_state("held", "idle")
+    cluster.wait_passes(2)
+    assert flags(cluster, "held") == {"IDLE", "CLOUD"} and cluster.switched("held") == ["on"]
+
+    ask(cluster, "DELETE", "/nodes/held/hold")
+    wait_asleep(cluster, "held")
+
+
+def test_a_spare_is_kept_up_and_replaced_while_a_job_has_it(cluster):
+    cluster.wait_state("spare1", "idle")
+    assert cluster.switched("spare2") == []
+    job = cluster.occupy("spare1")
+    cluster.wait_state("spare2", "idle")
+    cluster.finish(job)
+    wait_asleep(cluster, "spare2")
+    assert cluster.switched("spare1") == ["on"]
+
+
+def test_with_a_finite_suspend_time_slurm_alone_decides(cluster):
+    assert cluster.switched("timed") == []
+    job = cluster.slurm.submit("true", "-p", "finite")
+    cluster.wait_job(job, "COMPLETED")
+    wait_asleep(cluster, "timed")
+    (cause,) = causes(cluster, "timed")
+    assert "scheduler" in cause and cluster.switched("timed") == ["on", "off"]
+
+
+def test_a_blacklisted_node_stays_drained_through_its_power_down(cluster):
+    job = cluster.occupy("barred")
+    ask(cluster, "PUT", "/blacklist/barred")
+    cluster.wait_drained("barred")
+    waiting = cluster.slurm.submit("true", "-w", "barred")
+    cluster.finish(job)
+    cluster.wait(lambda: cluster.reason("barred") == "nodeops: blacklisted")
+    assert flags(cluster, "barred") == {"IDLE", "CLOUD", "POWERING_DOWN", "DRAIN"}
+    assert cluster.slurm.job_state(waiting) == "PENDING" and cluster.switched("barred") == ["on", "off"]
+
+    ask(cluster, "DELETE", "/blacklist/barred")
+    cluster.wait_job(waiting, "COMPLETED")
+
+
+def test_drift_is_mended(cluster):
+    cluster.wait_state("lost", "idle")
+    cluster.wait_state("sunk", "idle")
+    cluster.power.delay_boot(600, "stray")
+    cluster.power.on("stray")
+    cluster.power.off("lost")
+    update(cluster, "stuck,sunk", "State=DOWN", "Reason=nodeops: off")
+
+    wait_asleep(cluster, "stray", "lost", "stuck")
+    cluster.wait(lambda: flags(cluster, "sunk") == {"IDLE", "CLOUD"})
+    assert cluster.switched("stuck") == [] and cluster.switched("sunk") == ["on"]
+
+
+def test_a_node_that_misses_resume_timeout_loses_its_machine_and_is_not_left_down(cluster):
+    cluster.power.delay_boot(600, "late")
+    update(cluster, "late", "State=POWER_UP")
+    cluster.wait_off("late")
+    wait_asleep(cluster, "late")
+    assert "ResumeTimeout" in causes(cluster, "late")[0]
+
+
+def test_an_administrators_drain_is_left_alone_on_a_node_that_is_up_or_off(cluster):
+    cluster.wait_state("wanted", "idle")
+    update(cluster, "wanted,repair", "State=DRAIN", "Reason=ticket 7")
+    cluster.cli("recycle", "wanted")
+    cluster.wait_passes(2)
+    assert cluster.reason("wanted") == cluster.reason("repair") == "ticket 7"
+    assert flags(cluster, "repair") == ASLEEP | {"DRAIN"} and cluster.switched("wanted") == ["on"]
+
+    update(cluster, "wanted", "State=POWER_DOWN_ASAP", "Reason=ticket 7")
+    cluster.wait_off("wanted")
