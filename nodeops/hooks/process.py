@@ -2,8 +2,10 @@
 
 import os
 import syslog
+import time
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 
 
 def open_standard_streams() -> None:
@@ -15,8 +17,12 @@ def open_standard_streams() -> None:
 
 def complain(cause: str) -> None:
     line = "".join(each if each.isprintable() else " " for each in cause)
-    syslog.openlog("nodeops-hook", syslog.LOG_PID, syslog.LOG_DAEMON)
-    syslog.syslog(syslog.LOG_WARNING, line)
+    if file := os.environ.get("NODEOPS_HOOK_LOG"):
+        with suppress(OSError), Path(file).open("a", encoding="utf-8") as log:
+            log.write(f"{time.strftime('%Y-%m-%dT%H:%M:%S%z')} {line}\n")
+    else:
+        syslog.openlog("nodeops-hook", syslog.LOG_PID, syslog.LOG_DAEMON)
+        syslog.syslog(syslog.LOG_WARNING, line)
     with suppress(OSError):
         os.write(2, f"nodeops: {line}\n".encode())
 

@@ -2,8 +2,10 @@
 
 import shlex
 import tempfile
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+import psutil
 
 from tests.system.cluster import NODEOPS, Cluster
 
@@ -35,6 +37,17 @@ def hooked_cluster(nodes, conf, settings, hooks=tuple(PROGRAMS)):
         with Cluster(nodes, lines, settings=settings, start=False) as cluster:
             for hook, script in scripts.items():
                 command = shlex.join([*NODEOPS, "--config", str(cluster.config), "hook", hook])
-                write_script(script, f'exec {command} "$@"')
+                write_script(script, f'NODEOPS_HOOK_LOG={cluster.dir}/hooks.log exec {command} "$@"')
             cluster.power.delay_boot(BOOT_SECONDS)
             yield cluster
+
+
+def waiting_prologs(config):
+    """Job id -> process, for the prologs of these settings that have handed in their ticket."""
+    found = {}
+    for process in psutil.process_iter(["cmdline"]):
+        words = process.info["cmdline"] or [""]
+        if words[0] == "nodeops-prolog" and str(config) in words:
+            with suppress(psutil.Error, KeyError):
+                found[process.environ()["SLURM_JOB_ID"]] = process
+    return found
