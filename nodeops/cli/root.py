@@ -16,6 +16,7 @@ _MODULES = {
     "reporting": ("status", "nodes", "why", "events"),
     "plan": ("plan",),
     "check": ("check",),
+    "slurm_conf": ("slurm-conf",),
     "requesting": (
         "shutdown",
         "cancel",
@@ -42,7 +43,8 @@ class _Root(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _MODULE_OF:
             return None
-        command: click.Command = getattr(import_module(f"nodeops.cli.{_MODULE_OF[cmd_name]}"), cmd_name)
+        module = import_module(f"nodeops.cli.{_MODULE_OF[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name.replace("-", "_"))
         return command
 
     def resolve_command(

@@ -3,7 +3,8 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Protocol
 
-from nodeops.model import SchedulerNode, SchedulerView
+from nodeops.model import Finding, SchedulerNode, SchedulerView
+from nodeops.settings import Settings
 
 
 class Scheduler(Protocol):
@@ -22,6 +23,9 @@ class Scheduler(Protocol):
 
     def answering(self, nodes: Sequence[SchedulerNode]) -> set[str]:
         """Those whose daemon answers right now, whatever the scheduler believes."""
+
+    def check(self, settings: Settings) -> list[Finding]:
+        """What in its live configuration would work against these settings. It changes nothing."""
 
     def drain(self, nodes: Sequence[SchedulerNode], reason: str) -> None:
         """Keep new jobs off, and let running ones finish. A node with a `claim` keeps that reason."""

@@ -1,8 +1,9 @@
 """The `[pools.NAME]` tables."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, PlainValidator, model_validator
 
 from nodeops.settings.values import (
     BootTimeout,
@@ -11,10 +12,34 @@ from nodeops.settings.values import (
     Count,
     Duration,
     Interval,
+    Label,
     NodeNames,
     Price,
     Section,
+    like,
 )
+
+_MEGABYTES = {"M": 1, "G": 1024, "T": 1024**2}
+
+
+def _megabytes(value: object) -> int:
+    text = f"{value}M" if type(value) is int else str(value)
+    match = re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]+)?) ?([MGT])(?:I?B)?", text.upper())
+    if not match or (size := int(float(match[1]) * _MEGABYTES[match[2]])) < 1:
+        raise ValueError('must be a whole number of megabytes, or a size such as "16G"')
+    return size
+
+
+def _gpus(value: object) -> str:
+    if not re.fullmatch(r"(?:[A-Za-z0-9][A-Za-z0-9_.-]*:)?[0-9]{1,6}", str(value)):
+        raise ValueError('must be a count, or a type and a count such as "a100:2"')
+    return str(value)
+
+
+def _partition(name: str) -> str:
+    if name.upper() == "DEFAULT":
+        raise ValueError(f"{name!r} cannot name a partition: Slurm reads it as defaults for the others")
+    return name
 
 
 class Pool(Section):
@@ -33,6 +58,19 @@ class Pool(Section):
     ready: Command | None = None
     ready_timeout: Interval = 120
     launch: dict[str, Any] = {}
+
+    # Only `nodeops slurm-conf` reads these. The planner takes hardware from the scheduler.
+    cpus: Annotated[int, Field(ge=1, le=65533)] | None = None
+    memory: Annotated[int, PlainValidator(_megabytes)] | None = None
+    memory_scaling: Annotated[float, Field(gt=0, le=1)] = 0.95
+    gpus: Annotated[str, PlainValidator(_gpus)] | None = None
+    features: list[Annotated[str, like(r"[A-Za-z0-9_][A-Za-z0-9_.-]*", '"avx512"')]] | None = None
+    partition: Annotated[Label, AfterValidator(_partition)] | None = None
+
+    @property
+    def weight(self) -> int:
+        """The scheduler's weight for its nodes, so that cheap ones fill first."""
+        return min(max(round(self.price_per_hour * 1000), 1), 2**31 - 1)
 
     @property
     def most(self) -> int:

@@ -41,6 +41,8 @@ def _private_redis() -> Finding:
 
 def _scheduler(context: Context) -> Iterator[Finding]:
     try:
+        # First, since a trap may be why the read fails or misses nodes.
+        yield from context.scheduler.check(context.settings)
         view = context.scheduler.read()
         refuse_unknown_nodes(context.settings, view.nodes)
     except (SchedulerError, SettingsError) as error:

@@ -7,8 +7,8 @@ from collections.abc import Collection, Mapping, Sequence
 from msgspec.structs import replace
 
 from nodeops.errors import SchedulerError
-from nodeops.model import OUR_MARK, Power, SchedulerNode, SchedulerView
-from nodeops.schedulers.slurm import power, values
+from nodeops.model import OUR_MARK, Finding, Power, SchedulerNode, SchedulerView
+from nodeops.schedulers.slurm import power, traps, values
 from nodeops.schedulers.slurm.changes import UNKNOWN_NODE, Changes, changing, has, lacks
 from nodeops.schedulers.slurm.commands import Commands, checked
 from nodeops.schedulers.slurm.jobs import read_states
@@ -16,6 +16,7 @@ from nodeops.schedulers.slurm.nodes import read_nodes
 from nodeops.schedulers.slurm.probe import listening
 from nodeops.schedulers.slurm.reader import Reader
 from nodeops.schedulers.slurm.states import INVALID_REGISTRATION, is_administrators, standing
+from nodeops.settings import Settings
 from nodeops.settings.schedulers import SlurmSettings
 
 _JOB_ID = re.compile(r"[0-9]+(?:[_+][0-9]+)?")
@@ -42,6 +43,9 @@ class Slurm:
             return set()
         usual = self._reader.config().slurmd_port
         return listening({name: (text.address, int(text.port or usual)) for name, text in texts.items()})
+
+    def check(self, settings: Settings) -> list[Finding]:
+        return traps.check(self._commands, settings)
 
     def drain(self, nodes: Sequence[SchedulerNode], reason: str) -> None:
         with changing(self._commands, "drain") as changes:

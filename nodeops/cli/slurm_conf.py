@@ -1,0 +1,60 @@
+"""`nodeops slurm-conf`."""
+
+import json
+import shlex
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from nodeops.cli.context import json_option, pass_settings
+from nodeops.cli.terminal import say
+from nodeops.schedulers.slurm import scripts
+from nodeops.schedulers.slurm.conf import build_conf, live_if_running
+from nodeops.settings import Settings
+from nodeops.settings.schedulers import SlurmSettings
+
+_PROGRAM = click.Path(exists=True, dir_okay=False, executable=True, path_type=Path)
+
+
+@click.command("slurm-conf")
+@click.option(
+    "--write-scripts",
+    "folder",
+    metavar="DIR",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Write the scripts through which Slurm calls the hooks.",
+)
+@click.option("--prolog", type=_PROGRAM, help="Your own PrologSlurmctld, for the written one to run.")
+@click.option("--epilog", type=_PROGRAM, help="Your own EpilogSlurmctld, for the written one to run.")
+@json_option
+@pass_settings
+def slurm_conf(
+    settings: Settings, folder: Path | None, prolog: Path | None, epilog: Path | None, as_json: bool
+) -> None:
+    """Print the lines of slurm.conf for the settings.
+
+    Needs no running Slurm, and never edits slurm.conf.
+    """
+    site = {hook: path.absolute() for hook, path in (("prolog", prolog), ("epilog", epilog)) if path}
+    if not isinstance(settings.scheduler, SlurmSettings):
+        raise click.UsageError("the settings are for another scheduler than Slurm")
+    if site and not folder:
+        raise click.UsageError("--prolog and --epilog need --write-scripts")
+    if folder and not settings.scheduler_chosen:
+        raise click.UsageError('no pool has demand = "scheduler", so Slurm needs no scripts')
+    live = live_if_running(settings.scheduler)
+    written = scripts.write_scripts(settings, folder.absolute(), site) if folder else []
+    place = folder.absolute() if folder else scripts.folder_in_use(settings, live)
+    conf = build_conf(settings, live, place)
+    if settings.scheduler_chosen and not all(
+        scripts.path_of(place, each).exists() for each in scripts.OPTIONS
+    ):
+        conf.notes.append(
+            f"Write the scripts first: nodeops slurm-conf --write-scripts {shlex.quote(str(place))}"
+        )
+    if as_json:
+        click.echo(json.dumps(asdict(conf) | {"scripts": list(map(str, written))}, indent=2))
+    else:
+        for line in conf.lines():
+            say(line)

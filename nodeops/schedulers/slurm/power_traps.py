@@ -1,0 +1,131 @@
+"""The traps in the timers, rates and partitions of Slurm's power saving."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from nodeops.model import SCHEDULER, Finding, Level
+from nodeops.schedulers.slurm.conf import NEVER_SECONDS, WIDEST, resume_timeout, suspend_timeout
+from nodeops.schedulers.slurm.live import Live, leading_number, node_list
+from nodeops.schedulers.slurm.power import suspends_itself
+from nodeops.settings import Pool, Settings
+
+_YEAR = 365 * 86400
+
+
+def power_traps(settings: Settings, live: Live) -> Iterator[Finding]:
+    has_timer = live.config.suspends or any(each.suspends for each in live.partitions.values())
+    if settings.scheduler_chosen:
+        if not has_timer:
+            text = "SuspendTime=INFINITE turns power saving off, so jobs hang in CONFIGURING"
+            cure = f"SuspendTime={NEVER_SECONDS}, and SuspendTime=INFINITE on the pools' partitions"
+            yield Finding(SCHEDULER, Level.ERROR, text, cure)
+        yield from _throttles(settings, live)
+    for name, pool in settings.pools.items():
+        subject, groups = f"pool {name}", _by_partitions(pool, live)
+        if pool.demand == "scheduler":
+            yield from _timeouts(subject, pool, groups, live)
+            yield from _idle_timer(subject, pool, groups, live)
+            yield from _sharing(subject, pool, live)
+        elif has_timer and live.text("SuspendProgram") and live.text("ResumeProgram"):
+            yield from _suspended_behind_our_back(subject, groups, live)
+
+
+def _by_partitions(pool: Pool, live: Live) -> dict[tuple[str, ...], list[str]]:
+    groups, candidates = defaultdict(list), live.partitions_of(pool.nodes)
+    for node in pool.nodes:
+        groups[tuple(name for name in candidates if node in live.members[name])].append(node)
+    return groups
+
+
+def _in_force(option: str, partitions: tuple[str, ...], live: Live) -> tuple[int, str]:
+    """The longest that any of these partitions sets, or else the global one; and how its line begins."""
+    own = [
+        (seconds, f"PartitionName={name} ... ")
+        for name in partitions
+        if (seconds := leading_number(live.partition_options[name].get(option, ""))) is not None
+    ]
+    everywhere = live.number(option)
+    return max(own) if own else (WIDEST if everywhere is None else everywhere, "")
+
+
+def _throttles(settings: Settings, live: Live) -> Iterator[Finding]:
+    most = sum(pool.most for pool in settings.pools.values() if pool.demand == "scheduler")
+    for option, verb in (("ResumeRate", "up"), ("SuspendRate", "down")):
+        if 0 < (rate := live.number(option) or 0) < most:
+            text = f"with {option}={rate}, Slurm takes minutes to power {verb} the pools' {most} nodes"
+            yield Finding(SCHEDULER, Level.WARNING, text, f"{option}=0")
+    if (cap := re.search("max_powered_nodes=([0-9]+)", live.text("SlurmctldParameters"))) and int(
+        cap[1]
+    ) < most:
+        cure = f"remove {cap[0]} from SlurmctldParameters, and set limits.max_nodes = {cap[1]}"
+        yield Finding(SCHEDULER, Level.WARNING, f"{cap[0]} is a limit that nodeops does not see", cure)
+
+
+def _timeouts(
+    subject: str, pool: Pool, groups: dict[tuple[str, ...], list[str]], live: Live
+) -> Iterator[Finding]:
+    boot = max(pool.boot_timeout.seconds)
+    for seconds, line in sorted({_in_force("ResumeTimeout", each, live) for each in groups}):
+        if seconds < min(boot, WIDEST):
+            text = f"ResumeTimeout={seconds} is below boot_timeout ({boot:.0f} s), so Slurm fails a slow boot"
+            yield Finding(subject, Level.ERROR, text, f"{line}ResumeTimeout={resume_timeout([pool])}")
+    for seconds, line in sorted({_in_force("SuspendTimeout", each, live) for each in groups}):
+        if seconds < min(pool.stop_timeout, WIDEST):
+            text = (
+                f"SuspendTimeout={seconds} is below stop_timeout ({pool.stop_timeout:.0f} s),"
+                " so a job can be given a node whose last machine is still stopping"
+            )
+            yield Finding(subject, Level.WARNING, text, f"{line}SuspendTimeout={suspend_timeout([pool])}")
+
+
+def _timed(groups: dict[tuple[str, ...], list[str]], live: Live) -> dict[tuple[str, ...], list[str]]:
+    """The nodes that Slurm's own idle timer applies to."""
+    timed = {
+        partitions: [
+            node for node in nodes if suspends_itself(node, partitions, live.config, live.partitions)
+        ]
+        for partitions, nodes in groups.items()
+    }
+    return {partitions: nodes for partitions, nodes in timed.items() if nodes}
+
+
+def _idle_timer(
+    subject: str, pool: Pool, groups: dict[tuple[str, ...], list[str]], live: Live
+) -> Iterator[Finding]:
+    ignored = [key for key in ("min_nodes", "spare_nodes", "shutdown_windows") if getattr(pool, key)]
+    ignored += ["idle_timeout"] if "idle_timeout" in pool.model_fields_set else []
+    for partitions, nodes in _timed(groups, live).items():
+        if not partitions:
+            continue
+        cure = "; ".join(f"PartitionName={name} ... SuspendTime=INFINITE" for name in partitions)
+        seconds, _ = _in_force("SuspendTime", partitions, live)
+        decides = f"Slurm's SuspendTime={seconds} decides for {node_list(nodes)}"
+        if seconds >= _YEAR:
+            yield Finding(subject, Level.ERROR, f"{decides}, so idle machines are never stopped", cure)
+        elif ignored:
+            yield Finding(subject, Level.WARNING, f"{decides}, so nodeops ignores {', '.join(ignored)}", cure)
+        if seconds < _YEAR and live.config.version < (23, 2):
+            yield Finding(subject, Level.WARNING, f"{decides}, even if you drain one to debug it", cure)
+    for name in live.partitions_of(pool.nodes):
+        if ignored and live.partition_options[name].get("PowerDownOnIdle") == "YES":
+            text = f"partition {name} powers a node down after its job, despite {', '.join(ignored)}"
+            yield Finding(subject, Level.WARNING, text, f"PartitionName={name} ... PowerDownOnIdle=NO")
+
+
+def _sharing(subject: str, pool: Pool, live: Live) -> Iterator[Finding]:
+    for name in live.partitions_of(pool.nodes) if pool.exclusive else ():
+        if not live.partitions[name].exclusive:
+            text = f"it is exclusive, but partition {name} lets jobs share a node"
+            yield Finding(subject, Level.ERROR, text, f"PartitionName={name} ... OverSubscribe=EXCLUSIVE")
+
+
+def _suspended_behind_our_back(
+    subject: str, groups: dict[tuple[str, ...], list[str]], live: Live
+) -> Iterator[Finding]:
+    timed = _timed(groups, live).items()
+    nodes = [n for each, its in timed if _in_force("SuspendTime", each, live)[0] < _YEAR for n in its]
+    if nodes:
+        text = f"Slurm's power saving would suspend {node_list(nodes)}, but the pool's demand is the queue"
+        exempt = ",".join([*live.words("SuspendExcNodes"), node_list(nodes)])
+        yield Finding(subject, Level.ERROR, text, f"SuspendExcNodes={exempt}")
