@@ -64,7 +64,8 @@ def main() -> int:
         parser.error("--waiting must be from 1 to 1000")
     nodes = [f"NodeName=c[1-{count}] CPUs=1 RealMemory=1000 State=CLOUD"]
     conf = ["PartitionName=main Nodes=ALL Default=YES SuspendTime=INFINITE", "ResumeRate=0"]
-    with hooked_cluster(nodes, conf, {"pools.main.demand": "scheduler"}) as cluster, PrivateRedis() as redis:
+    settings, hooks = {"pools.main.demand": "scheduler"}, ("resume", "suspend", "prolog")
+    with hooked_cluster(nodes, conf, settings, hooks) as cluster, PrivateRedis() as redis:
         print(f"{os.cpu_count()} cores at load {os.getloadavg()[0]:.1f}")
         cluster.settings.state_dir.mkdir()
         pull = BellPull(cluster.settings.state_dir)
