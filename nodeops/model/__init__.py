@@ -6,7 +6,15 @@ Most are stored in Redis as JSON. A new field needs a default; any other change 
 from nodeops.model.findings import Finding, Level
 from nodeops.model.jobs import Gres, Job, JobGroup, PlacedJob, Queue, Shape, Wait
 from nodeops.model.machines import Failure, FailureKind, Launch, Machine, Status
-from nodeops.model.nodes import OUR_MARK, Hardware, Power, SchedulerNode, SchedulerView
+from nodeops.model.nodes import (
+    OUR_MARK,
+    WAKING_REASON,
+    Hardware,
+    KeepAlive,
+    Power,
+    SchedulerNode,
+    SchedulerView,
+)
 from nodeops.model.planning import (
     ALL_POOLS,
     SCHEDULER,
@@ -33,6 +41,7 @@ from nodeops.model.records import (
     NodeRecord,
     Rest,
     Shutdown,
+    Wish,
     Work,
 )
 
@@ -41,6 +50,7 @@ __all__ = [
     "OUR_MARK",
     "SCHEDULER",
     "US",
+    "WAKING_REASON",
     "Alert",
     "BlacklistEntry",
     "BlacklistKind",
@@ -55,6 +65,7 @@ __all__ = [
     "Job",
     "JobGroup",
     "JobWatch",
+    "KeepAlive",
     "Launch",
     "Level",
     "Life",
@@ -78,6 +89,7 @@ __all__ = [
     "Status",
     "Summary",
     "Wait",
+    "Wish",
     "Work",
     "provider_poll",
 ]

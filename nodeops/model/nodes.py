@@ -7,6 +7,7 @@ from msgspec import Struct
 from nodeops.model.jobs import Gres, PlacedJob, Queue
 
 OUR_MARK = "nodeops:"
+WAKING_REASON = "waking"  # what `ours` is on a passive node, from `wake` until `admit`
 
 
 class Hardware(Struct, frozen=True, omit_defaults=True, cache_hash=True):
@@ -58,6 +59,11 @@ class SchedulerNode(Struct, frozen=True, omit_defaults=True, gc=False):
     sealed: bool = False  # the scheduler will halt it once it is empty, and that cannot be called off
     halts_itself: bool = False  # the scheduler's own idle timer decides when it goes
 
+    # For a scheduler that plans jobs onto nodes which are off, and hears nothing from their machines:
+    passive: bool = False  # we must tell it when the node wakes, and when it is ready
+    planned_for: str = ""  # the job that is to start on it soon
+    pinned: str = ""  # why it may not be halted now, in the scheduler's own terms
+
     weight: int = 1
     address: str = ""
 
@@ -71,9 +77,18 @@ class SchedulerNode(Struct, frozen=True, omit_defaults=True, gc=False):
         return self.power is Power.WAKING or (self.power is Power.OFF and self.busy)
 
 
+class KeepAlive(Struct, frozen=True):
+    """At least `count` of these nodes are to be on and idle."""
+
+    text: str
+    count: int
+    nodes: tuple[str, ...]
+
+
 class SchedulerView(Struct, frozen=True, omit_defaults=True):
     """One whole read of the scheduler: every node, ours or not, and then the queue."""
 
     nodes: dict[str, SchedulerNode] = {}
     queue: Queue = Queue()
+    keep_alive: tuple[KeepAlive, ...] = ()
     settle: float = 0  # how long after its machine is gone a late message might still revive a node

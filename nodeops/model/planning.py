@@ -87,6 +87,8 @@ class PoolSummary(Struct, frozen=True):
     price_per_hour: float  # of the machines that it has now
     paused: bool
     health: PoolHealth
+    machines: int = 0  # that are on, blacklisted ones included
+    watts_saved: float = 0  # by the nodes that are off
 
 
 class Summary(Struct, frozen=True):

@@ -75,6 +75,7 @@ class Life(Struct, frozen=True, omit_defaults=True):
     unready: str = ""  # why it last failed that check
     unready_since: float = 0
     joined: bool = False
+    joined_at: float = 0
 
 
 class Rest(Struct, frozen=True):
@@ -92,6 +93,13 @@ class Hold(Struct, frozen=True, omit_defaults=True):
 
     def in_force(self, now: float) -> bool:
         return self.until is None or now < self.until
+
+
+class Wish(Struct, frozen=True):
+    """What the scheduler has asked for by message. It repeats a wish that still holds, so this one lapses."""
+
+    on: bool
+    until: float
 
 
 class BlacklistKind(StrEnum):
@@ -126,6 +134,7 @@ class NodeRecord(Struct, frozen=True, omit_defaults=True, gc=False):
     start_asked_by: str = ""
     recycle: str = ""  # why its machine is to be replaced once idle
     blacklist: BlacklistEntry | None = None
+    wish: Wish | None = None
 
     # Who may act
     revision: int = 0  # counts writes, for compare-and-set
@@ -159,6 +168,9 @@ class NodeRecord(Struct, frozen=True, omit_defaults=True, gc=False):
 
     def resting(self, now: float) -> tuple[Rest, ...]:
         return tuple(rest for rest in self.rests if now < rest.until)
+
+    def is_wished(self, on: bool, now: float) -> bool:
+        return self.wish is not None and self.wish.on is on and now < self.wish.until
 
     def hold_in_force(self, now: float) -> Hold | None:
         for hold in (self.hold, self.reprieve):

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from nodeops.durations import duration
-from nodeops.model import Cause, FailureKind, NodeRecord, SchedulerNode
+from nodeops.model import BlacklistEntry, BlacklistKind, Cause, FailureKind, NodeRecord, SchedulerNode
 from nodeops.plan import pool_health
 from nodeops.plan.draft import Draft
 from nodeops.plan.machines import loss
@@ -40,8 +40,10 @@ def follow_boots(draft: Draft, booting: list[NodeRecord]) -> None:
 def _join(draft: Draft, record: NodeRecord, node: SchedulerNode) -> None:
     assert record.life is not None
     took = duration(draft.now - record.life.started_at)
-    record = record.with_life(joined=True, accepted=True, failure=None)
-    draft.move(record, service_state(node)[0], f"joined after {took}", start_asked_by="", failed_at=0)
+    record = record.with_life(joined=True, joined_at=draft.now, accepted=True, failure=None)
+    draft.move(
+        record, service_state(node)[0], f"joined after {took}", start_asked_by="", failed_at=0, wish=None
+    )
     pool_health.note_join(draft, record.pool)
 
 
@@ -85,7 +87,10 @@ def _wait(draft: Draft, record: NodeRecord, node: SchedulerNode) -> None:
             draft.notes[record.name] = f"its boot failed ({cause}), but it is {stay}"
             draft.failed_but_kept.add(record.name)
             return
-        draft.shut_down(record.but(failed_at=draft.now), Cause.FAILED_BOOT, f"failed boot: {cause}")
+        reason, entry = f"failed boot: {cause}", record.blacklist
+        if life.launch and draft.settings.provider_of(record.pool).is_hardware:
+            entry = BlacklistEntry(BlacklistKind.WONT_START, draft.now, reason, record.name)
+        draft.shut_down(record.but(failed_at=draft.now, blacklist=entry), Cause.FAILED_BOOT, reason)
         # A machine that was only found, perhaps long stopped, says nothing about the pool's boots.
         if life.launch:
             pool_health.note_failed_boot(draft, record, cause)
@@ -109,7 +114,8 @@ def _failure(draft: Draft, record: NodeRecord, node: SchedulerNode, late: bool) 
         return f"it joined, but the scheduler says: {node.fault}"
     if _was_turned_away(record, node):
         return "the scheduler ignores its daemon, whose machine seems to have booted before it was asked for"
-    if life.unready and (late or draft.now > life.unready_since + pool.ready_timeout):
+    # For a passive node the check is also how we learn that it has booted, so it fails only at the deadline.
+    if life.unready and (late or (not node.passive and draft.now > life.unready_since + pool.ready_timeout)):
         return f"it is not ready: {life.unready}"
     if lost := loss(draft, record):
         return lost

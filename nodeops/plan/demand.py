@@ -1,4 +1,4 @@
-"""Brings up the nodes that are wanted: by the operator, the minimums, the queue and the spares."""
+"""Brings up the nodes that are wanted: by the operator, the minimums and the queue."""
 
 from nodeops.lifecycle import State
 from nodeops.plan import pool_health
@@ -31,7 +31,7 @@ def keep_minimums(fleet: Fleet) -> None:
         roll, reason = fleet.rolls[name], f"min_nodes is {pool.min_nodes}"
         while roll.on < pool.min_nodes:
             if not fleet.grow(name, reason):
-                _say_why_short(fleet, name, reason, roll.on)
+                say_why_short(fleet, name, reason, roll.on)
                 break
 
 
@@ -61,28 +61,7 @@ def _is_left_to_scheduler(fleet: Fleet, pool: str) -> bool:
     return pool in fleet.scheduler_pools and not pool_health.is_tripped(fleet.draft, pool)
 
 
-def keep_spares(fleet: Fleet, may_grow: bool) -> None:
-    draft = fleet.draft
-    for name, pool in draft.settings.pools.items():
-        if not pool.spare_nodes:
-            continue
-        roll, reason = fleet.rolls[name], f"spare_nodes is {pool.spare_nodes}"
-        # Nodes that must stay anyway make the cheapest spares. The rest are in a fixed order, lest they take turns.
-        idle = sorted(roll.idle, key=lambda node: not draft.stay_reason(draft.records[node]))
-        free = [
-            node
-            for node in (*idle, *roll.booting)
-            if node not in fleet.kept and not draft.nodes[node].reservations
-        ]
-        spares = free[: pool.spare_nodes]
-        while may_grow and len(spares) < pool.spare_nodes and (node := fleet.grow(name, reason)):
-            spares.append(node)
-        if may_grow and len(spares) < pool.spare_nodes:
-            _say_why_short(fleet, name, reason, len(spares))
-        fleet.kept.update(dict.fromkeys(spares, reason))
-
-
-def _say_why_short(fleet: Fleet, pool: str, wish: str, has: int) -> None:
+def say_why_short(fleet: Fleet, pool: str, wish: str, has: int) -> None:
     """A pause, a rest, a breaker and a bad read each speak for themselves."""
     room, limit = fleet.budget.tightest(pool)
     if fleet.budget.pools[pool].yields and fleet.breaker_allows(pool):

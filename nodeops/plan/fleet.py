@@ -1,6 +1,6 @@
 """The nodes of every pool, sorted by what a pass could do with them."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from nodeops.lifecycle import State
@@ -96,18 +96,19 @@ class Fleet:
             budget.take(pool, count)
         return None
 
-    def grow(self, pool: str, reason: str) -> str | None:
+    def grow(self, pool: str, reason: str, among: Container[str] | None = None) -> str | None:
         """Add one node to a pool: a draining one if possible, else a boot within the budget."""
         roll = self.rolls[pool]
-        if roll.draining and not is_over_a_limit(self.budget, pool):
-            name = next(iter(roll.draining))
+
+        def first_of(names: Iterable[str]) -> str | None:
+            return next((name for name in names if among is None or name in among), None)
+
+        if (name := first_of(roll.draining)) and not is_over_a_limit(self.budget, pool):
             self.win_back(name, reason)
             return name
-        if roll.off and self.budget.room(pool) and self.breaker_allows(pool):
-            name = next(iter(roll.off))
-            # It would only be halted again.
-            if self.draft.nodes[name].halts_itself:
-                return None
+        may_boot = self.budget.room(pool) and self.breaker_allows(pool)
+        # A node that halts itself would only go again.
+        if may_boot and (name := first_of(roll.off)) and not self.draft.nodes[name].halts_itself:
             self.boot(name, reason)
             self.budget.take(pool)
             return name

@@ -83,7 +83,7 @@ def _follow_stop(draft: Draft, record: NodeRecord, node: SchedulerNode, pool: Po
     if not is_gone(draft, record):
         if gone_at:
             draft.put(record.with_shutdown(gone_at=0).ordered(None), "its machine is listed again")
-        return record.state is State.BLACKLISTED or draft.now <= record.deadline
+        return record.state is State.BLACKLISTED or not _is_overdue(draft, record)
     if not gone_at:
         reason = "its machine is gone; parking"
         record = draft.put(record.with_shutdown(gone_at=draft.now).ordered(None).but(reason=reason))
@@ -95,6 +95,13 @@ def _follow_stop(draft: Draft, record: NodeRecord, node: SchedulerNode, pool: Po
             "parking", f"{record.name} has no machine but cannot be parked: {record.reason}", record.pool
         )
     return True
+
+
+def _is_overdue(draft: Draft, record: NodeRecord) -> bool:
+    """A power command that has failed is not waited out, once a list shows that it had no effect."""
+    assert record.shutdown is not None
+    failed = record.shutdown.error and draft.listed_at.get(record.pool, draft.now) > record.called_at
+    return draft.now > record.deadline or bool(failed and draft.settings.provider_of(record.pool).is_hardware)
 
 
 def _finish(draft: Draft, record: NodeRecord) -> None:
@@ -117,8 +124,10 @@ def _blacklist(draft: Draft, overdue: list[str]) -> None:
         record = draft.records[name]
         assert record.life is not None and record.shutdown is not None
         timeout = duration(draft.settings.pools[record.pool].stop_timeout)
-        reason = f"its machine is still there {timeout} after the first try at a stop"
-        reason += f": {record.shutdown.error}" if record.shutdown.error else ""
+        late = f" {timeout} after the first try at a stop" if draft.now > record.deadline else ""
+        reason = f"its machine is still there{late}" + (
+            f": {record.shutdown.error}" if record.shutdown.error else ""
+        )
         machine = record.life.machine.id if record.life.machine else name
         entry = record.blacklist or BlacklistEntry(BlacklistKind.WONT_STOP, draft.now, reason, machine)
         draft.move(record, State.BLACKLISTED, reason, blacklist=entry)

@@ -1,7 +1,17 @@
 """Says what a worker must do next for each node, and sends it again when a lease runs out."""
 
 from nodeops.lifecycle import JOINED, State
-from nodeops.model import SCHEDULER, Life, NodeRecord, Power, SchedulerNode, Status, Work, provider_poll
+from nodeops.model import (
+    SCHEDULER,
+    WAKING_REASON,
+    Life,
+    NodeRecord,
+    Power,
+    SchedulerNode,
+    Status,
+    Work,
+    provider_poll,
+)
 from nodeops.plan import parking
 from nodeops.plan.boots import has_registered
 from nodeops.plan.draft import Draft
@@ -101,7 +111,8 @@ def _needed(draft: Draft, record: NodeRecord, node: SchedulerNode, pool: Pool) -
     if life.machine and life.machine.address and life.machine.address != node.address:
         return Work.SET_ADDRESS
     if record.state is State.BOOTING:
-        if not (node.ours and has_registered(record, node)) or life.failure or node.sealed:
+        heard = has_registered(record, node) or (node.passive and pool.ready is not None)
+        if not (node.ours and heard) or life.failure or node.sealed:
             return None
         return Work.CHECK_READY if pool.ready and not life.ready else Work.ADMIT
     if loss(draft, record):
@@ -116,6 +127,8 @@ def _to_start(draft: Draft, record: NodeRecord, life: Life, node: SchedulerNode,
         return parking.needed(draft, record, node, pool) or (
             Work.WAKE if node.power is Power.OFF and not node.busy else None
         )
+    if node.passive and not life.launch:
+        return Work.START if node.ours == WAKING_REASON else Work.WAKE
     if not life.launch and (node.up or (pool.ready and not node.drained)):
         return parking.needed(draft, record, node, pool)
     return Work.START

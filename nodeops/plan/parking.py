@@ -18,7 +18,10 @@ def needed(draft: Draft, record: NodeRecord, node: SchedulerNode, pool: Pool) ->
     if node.power:
         return _to_power_down(record, node, _is_barred(record) or record.name in draft.withheld)
     # With a readiness check, the drain keeps jobs off until the next machine has passed it.
-    withheld = pool.ready is not None or _is_barred(record)
+    # A passive node gets none until we admit it.
+    withheld = (
+        (pool.ready is not None and not node.passive) or _is_barred(record) or record.name in draft.withheld
+    )
     if node.down and node.drained == withheld and node.ours == reason(record, node):
         return None
     return Work.WITHHOLD if withheld else Work.PARK
@@ -34,6 +37,8 @@ def is_done(draft: Draft, record: NodeRecord, node: SchedulerNode, pool: Pool) -
     """Whether the name of a node whose machine is gone can be used again."""
     if node.power and not node.claim:
         return node.power is not Power.ON
+    if node.passive and node.down:
+        return True
     return has_settled(draft, record, node) and needed(draft, record, node, pool) is None
 
 

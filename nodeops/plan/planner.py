@@ -10,6 +10,7 @@ from nodeops.plan.fleet import Fleet
 from nodeops.plan.observe import observe
 from nodeops.plan.orders import give_orders
 from nodeops.plan.room import make_room
+from nodeops.plan.spares import keep_spares
 from nodeops.plan.stuck import Watches
 from nodeops.plan.summary import summarise
 from nodeops.plan.unhealthy import replace_dead
@@ -64,7 +65,7 @@ def _resize(draft: Draft, watches: Watches) -> Cover:
     exceptions = watches.exceptions()
     answer = demand.serve_queue(fleet, exceptions)
     room_is_wanted = make_room(fleet, answer, exceptions)
-    demand.keep_spares(fleet, may_grow=not room_is_wanted)
+    keep_spares(fleet, may_grow=not room_is_wanted)
     fleet.set_deadlines()
     retire.drop_unwanted_boots(fleet)
     retire.retire_idle(fleet)

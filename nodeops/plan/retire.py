@@ -63,6 +63,9 @@ def _too_soon(draft: Draft, record: NodeRecord, pool: Pool) -> str | None:
     assert record.life is not None
     # A short job can come and go between two polls. An adopted node may have been idle since before that.
     idle_since = max(record.since, min(draft.nodes[record.name].last_busy, draft.now))
+    if record.is_wished(False, draft.now):
+        # The scheduler has done the timing, but a node that has just woken still gets its idle time.
+        idle_since = record.life.joined_at
     if draft.now < idle_since + pool.idle_timeout:
         return f"idle for less than {duration(pool.idle_timeout)}"
     if not is_open(pool.shutdown_windows, draft.now - record.life.started_at):

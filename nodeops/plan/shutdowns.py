@@ -26,7 +26,9 @@ def cancelled(record: NodeRecord, pool: Pool, now: float, reason: str, kept_by: 
     reprieve = (
         Hold(kept_by, "its shutdown was cancelled", now + REPRIEVE_SECONDS) if kept_by else record.reprieve
     )
-    return record.moved(state, now, reason, shutdown=None, deadline=deadline, reprieve=reprieve)
+    return record.moved(
+        state, now, reason, shutdown=None, deadline=deadline, reprieve=reprieve, blacklist=None
+    )
 
 
 def drain_reason(shutdown: Shutdown) -> str:
@@ -50,6 +52,8 @@ def stay_reason(
         return f"claimed in the scheduler: {node.claim}"
     if node.reservations:
         return f"in reservation {node.reservations[0]}"
+    if node.pinned:
+        return node.pinned
     if hold := record.hold_in_force(now):
         return f"held by {hold.by}" + (f": {hold.note}" if hold.note else "")
     return pause_of(pauses, record.pool)

@@ -18,6 +18,8 @@ def summarise(draft: Draft, waiting: tuple[Wait, ...]) -> Summary:
             price_per_hour=round(limits.price(draft, name, used[name]), 6),
             paused=pause_of(draft.snapshot.pauses, name) is not None,
             health=draft.health[name],
+            machines=used[name].paid,
+            watts_saved=max(len(pool.nodes) - used[name].paid, 0) * pool.watts,
         )
         for name, pool in draft.settings.pools.items()
     }

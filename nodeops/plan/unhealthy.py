@@ -51,7 +51,7 @@ def _death(draft: Draft, record: NodeRecord, node: SchedulerNode, pool: Pool) ->
         return f"the scheduler found it dead: {node.fault}"
     elif (
         record.state is State.DOWN
-        and not node.claim
+        and not (node.claim or node.passive)
         and draft.now - record.since > pool.boot_timeout.for_count(1)
     ):
         return f"it has been down for {duration(draft.now - record.since)}"

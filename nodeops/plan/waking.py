@@ -22,18 +22,24 @@ def may_give_back(node: SchedulerNode, settings: Settings) -> bool:
 def wake_requested(fleet: Fleet) -> None:
     """Boot the nodes that the scheduler is waking, all of a job's or none."""
     draft = fleet.draft
-    requests: dict[str, list[NodeRecord]] = defaultdict(list)
+    requests: dict[tuple[str, str], list[NodeRecord]] = defaultdict(list)
     for pool in fleet.scheduler_pools:
         for name in draft.settings.pools[pool].nodes:
             record, node = draft.records[name], draft.nodes.get(name)
-            if node is None or node.power is not Power.WAKING or node.claim:
+            if node is None or node.claim or not _is_wanted(draft, record, node):
                 continue
-            if record.state is State.BOOTING and node.busy:
-                fleet.kept[name] = "the scheduler is waking it"
-            elif record.state is State.OFF and _is_free(draft, record, node):
-                requests[_job_of(node) or f" {name}"].append(record)
-    for job, records in requests.items():
-        _answer(fleet, job if job == job.lstrip() else "", records)
+            job = _job_of(node)
+            reason = f"the scheduler wants it for job {job}" if job else "the scheduler wants it"
+            if name in fleet.rolls[pool].draining:
+                fleet.win_back(name, reason)
+            if record.state is State.OFF:
+                if _is_free(fleet, record, node):
+                    requests[job, "" if job else name].append(record)
+            # One that is powering up for no job may be a spare of ours, and must still count as one.
+            elif job or not node.power:
+                fleet.kept[name] = reason
+    for (job, _), records in requests.items():
+        _answer(fleet, job, records)
 
 
 def withhold_beyond_limits(fleet: Fleet) -> None:
@@ -48,7 +54,9 @@ def withhold_beyond_limits(fleet: Fleet) -> None:
         )
         room, limit = fleet.budget.tightest(pool)
         if pool_health.is_tripped(draft, pool) and room:
-            room, limit = 0, f"the breaker of pool {pool}"
+            # A scheduler that only plans needs one node to plan on, or the breaker would never be tried.
+            passive = any(draft.nodes[name].passive for name in off) and fleet.breaker_allows(pool)
+            room, limit = int(passive), f"the breaker of pool {pool}"
         if room - allocated >= len(off):
             continue
         # Those that a waiting job needs stay open, and after them those that are open already.
@@ -58,11 +66,18 @@ def withhold_beyond_limits(fleet: Fleet) -> None:
             draft.notes.setdefault(name, f"withheld from the scheduler by {limit}")
 
 
+def _is_wanted(draft: Draft, record: NodeRecord, node: SchedulerNode) -> bool:
+    return node.power is Power.WAKING or bool(node.planned_for) or record.is_wished(True, draft.now)
+
+
 def _job_of(node: SchedulerNode) -> str:
-    return node.jobs[0].id if node.jobs else ""
+    return node.jobs[0].id if node.jobs else node.planned_for
 
 
-def _is_free(draft: Draft, record: NodeRecord, node: SchedulerNode) -> bool:
+def _is_free(fleet: Fleet, record: NodeRecord, node: SchedulerNode) -> bool:
+    draft = fleet.draft
+    if not node.power:
+        return fleet.is_off(record.name)
     # A node that is drained and has no job is left over from a shutdown, and is about to be parked.
     leftover = node.drained and not node.busy
     return draft.read_at > record.written_at and record.name not in draft.machines and not leftover
@@ -71,7 +86,8 @@ def _is_free(draft: Draft, record: NodeRecord, node: SchedulerNode) -> bool:
 def _answer(fleet: Fleet, job: str, records: list[NodeRecord]) -> None:
     draft = fleet.draft
     needs = Counter(record.pool for record in records)
-    can_return = all(may_give_back(draft.nodes[record.name], draft.settings) for record in records)
+    nodes = [draft.nodes[record.name] for record in records]
+    can_return = all(may_give_back(node, draft.settings) for node in nodes)
     obstacle = _obstacle(fleet, needs)
     if obstacle and not can_return and _may_insist(fleet, records, needs):
         obstacle = None
@@ -80,15 +96,15 @@ def _answer(fleet: Fleet, job: str, records: list[NodeRecord]) -> None:
         for record in records:
             fleet.boot(record.name, reason, job, together=len(records) > 1)
             fleet.budget.take(record.pool)
-            if job:
+            if job or not draft.nodes[record.name].power:
                 fleet.kept[record.name] = reason
         return
     refused = next((each.reason for each in records if draft.now - each.failed_at < RETRY_SECONDS), None)
     for record in records:
-        if can_return and needs.keys().isdisjoint(draft.blind):
+        if can_return and draft.nodes[record.name].power and needs.keys().isdisjoint(draft.blind):
             draft.to_give_back[record.name] = refused or obstacle
         else:
-            draft.notes[record.name] = f"the scheduler is waking it, and it waits: {refused or obstacle}"
+            draft.notes[record.name] = f"the scheduler wants it, and it waits: {refused or obstacle}"
 
 
 def _obstacle(fleet: Fleet, needs: Counter[str]) -> str | None:

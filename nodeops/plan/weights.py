@@ -3,7 +3,6 @@
 from nodeops.plan.draft import Draft
 
 _DEFAULT = 1
-_HIGHEST = 2**31 - 1
 _REMEMBERED = 4
 
 
@@ -19,7 +18,7 @@ def weights_to_set(draft: Draft) -> tuple[dict[int, tuple[str, ...]], dict[str, 
     if not draft.settings.policy.set_weights:
         return changes, ours
     for name, pool in draft.settings.pools.items():
-        weight = min(max(round(pool.price_per_hour * 1000), _DEFAULT), _HIGHEST)
+        weight = pool.weight
         ours[name] = (*(each for each in ours.get(name, ()) if each != weight), weight)[-_REMEMBERED:]
         if outdated := replaceable(ours[name], weight):
             nodes = draft.nodes

@@ -36,8 +36,11 @@ class Scheduler(Protocol):
         The nodes stay drained. A node with a `claim` keeps that reason.
         """
 
+    def release(self, nodes: Sequence[SchedulerNode]) -> set[str]:
+        """Do what must come just before drained, empty nodes lose their power. Returns those that now may."""
+
     def admit(self, nodes: Sequence[SchedulerNode]) -> None:
-        """Put nodes that we drained or marked down back in service."""
+        """Put nodes that we drained, marked down or woke in service."""
 
     def park(self, nodes: Sequence[SchedulerNode], reason: str) -> None:
         """Leave nodes without a machine down but not drained, so that they can join again.
@@ -52,7 +55,7 @@ class Scheduler(Protocol):
         """
 
     def wake(self, nodes: Sequence[SchedulerNode]) -> None:
-        """Have nodes that are OFF become WAKING."""
+        """Have nodes that are OFF become WAKING, and note of passive ones that they are being woken."""
 
     def seal(self, nodes: Sequence[SchedulerNode], reason: str) -> None:
         """Let the present jobs start and run, and no other; then halt the nodes."""

@@ -48,6 +48,7 @@ class Pool(Section):
     demand: Literal["queue", "scheduler"] = "queue"
     exclusive: bool = False
     price_per_hour: Price = 0
+    watts: Annotated[float, Field(ge=0)] = 0
     max_nodes: Count | None = None
     min_nodes: Count = 0
     spare_nodes: Count = 0
@@ -88,8 +89,4 @@ class Pool(Section):
             )
         if self.exclusive and self.demand != "scheduler":
             raise ValueError('exclusive needs demand = "scheduler"')
-        if self.ready and self.demand == "scheduler":
-            raise ValueError(
-                'ready needs demand = "queue": the scheduler starts a job as soon as its nodes join'
-            )
         return self

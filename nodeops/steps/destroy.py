@@ -66,7 +66,10 @@ def _may_go(batch: Batch, nodes: dict[str, SchedulerNode]) -> dict[str, Schedule
         if shutdowns.runs_work(record, node) and not record.shutdown.force:
             presumed_dead.append(node)
     alive = batch.context.scheduler.answering(presumed_dead)
-    return {name: node for name, node in going.items() if name not in alive}
+    empty = [node for node in going.values() if not node.busy]
+    batch.check_read_is_fresh()
+    unreleased = {node.name for node in empty} - batch.context.scheduler.release(empty)
+    return {name: node for name, node in going.items() if name not in alive and name not in unreleased}
 
 
 def _stop(batch: Batch, going: dict[str, SchedulerNode]) -> Order:

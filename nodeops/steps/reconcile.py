@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from nodeops.model import SCHEDULER, NodeRecord, Plan, Poll, Snapshot, Work
 from nodeops.plan import plan
+from nodeops.plan.accounts import used_since
 from nodeops.settings import Settings
 from nodeops.steps import recovery
 from nodeops.steps.batch import Order
@@ -34,8 +35,11 @@ def reconcile(context: Context) -> Outcome | None:
         snapshot = store.snapshot(settings)
         decided = plan(snapshot, settings, store.now())
         stored = store.records.commit(decided.moves, fence)
+        last = store.passes.summary()
         if not store.passes.put(decided, fence):
             return None
+        if last:
+            store.ledger.add(decided.summary.at, used_since(last, settings, decided.summary.at))
         store.records.forget(decided.forget, fence)
         store.events.add(decided.events)
         recovery.mirror(context, snapshot.records.values(), snapshot.pauses)

@@ -9,6 +9,7 @@ from nodeops.errors import Refused, UnknownName
 from nodeops.lifecycle import ON, State
 from nodeops.model import (
     ALL_POOLS,
+    SCHEDULER,
     BlacklistEntry,
     BlacklistKind,
     Cause,
@@ -18,11 +19,15 @@ from nodeops.model import (
     NodeRecord,
     PlacedJob,
     Shutdown,
+    Wish,
 )
 from nodeops.plan import shutdowns
 from nodeops.settings import Settings
 from nodeops.settings.mistakes import unknown
 from nodeops.store import PASS, Store
+
+# OAR repeats a request at least once a minute, for as long as it stands.
+_WISH_SECONDS = 75
 
 
 @dataclass(frozen=True)
@@ -130,6 +135,17 @@ class Requests:
 
         return self._apply(names, change)
 
+    def wish(self, names: Sequence[str], on: bool) -> None:
+        """Pass on the scheduler's request to wake or halt nodes. The planner grants it if and when it can."""
+        pool_of, now = self.settings.pool_of, self.store.now()
+        wish = Wish(on, now + _WISH_SECONDS)
+        self.store.records.update(
+            names,
+            lambda old: Move(old, old.but(wish=wish)),
+            lambda name: NodeRecord(name, pool_of[name], since=now),
+        )
+        self.store.bell.ring(SCHEDULER, PASS)
+
     def pause(self, pool: str | None = None, note: str = "") -> None:
         """Start and stop nothing, except on request."""
         now = self._now_for(pool)
@@ -158,9 +174,7 @@ class Requests:
     def _cancelled(self, record: NodeRecord, now: float, kept_by: str = "") -> NodeRecord:
         _refuse_if_too_late(record)
         pool = self.settings.pools[record.pool]
-        return shutdowns.cancelled(
-            record.but(blacklist=None), pool, now, f"shutdown cancelled by {self.by}", kept_by
-        )
+        return shutdowns.cancelled(record, pool, now, f"shutdown cancelled by {self.by}", kept_by)
 
     def _apply(self, names: Sequence[str], change: _Change) -> list[Answer]:
         pool_of = self.settings.pool_of

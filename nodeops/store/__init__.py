@@ -8,6 +8,7 @@ from nodeops.store.bell import Bell, BellPull
 from nodeops.store.calls import Launches, Throttles
 from nodeops.store.events import Events
 from nodeops.store.keyspace import FORMAT, Keyspace
+from nodeops.store.ledger import Ledger
 from nodeops.store.mirror import Mirror, Wishes
 from nodeops.store.passes import Passes
 from nodeops.store.records import Records
@@ -24,6 +25,7 @@ class Store:
         self.events = Events(keyspace)
         self.views = Views(keyspace)
         self.passes = Passes(keyspace)
+        self.ledger = Ledger(keyspace)
         self.bell = Bell(keyspace)
         self.bell_pull = BellPull(settings.state_dir)
         self.launches = Launches(keyspace)

@@ -55,11 +55,6 @@ def test_a_pending_job_boots_nothing_until_the_scheduler_wakes_its_nodes():
     assert (scene["a1"].life.job, scene["a1"].life.together) == ("7", True)
 
 
-def test_a_readiness_check_is_refused_since_it_could_not_hold_a_job_back():
-    with pytest.raises(ValueError, match='ready needs demand = "queue"'):
-        Saving(ready=["true"])
-
-
 def test_a_node_that_is_woken_for_no_job_gets_a_machine():
     assert Saving().node("a0", power=Power.WAKING).run().run().work == {"a0": Work.START}
 

@@ -105,6 +105,8 @@ def test_a_boot_timeout_table_need_not_start_at_one(load):
         (GOOD + "max_nodes = -1", "pools.small.max_nodes: must be greater than or equal to 0"),
         (GOOD + "max_nodes = true", "pools.small.max_nodes: must be a valid integer"),
         (GOOD + "price_per_hour = nan", "pools.small.price_per_hour: must be a finite number"),
+        (GOOD + 'demand = "scheduler"\nready = ["true"]', "Slurm gives a node its job before it boots"),
+        (GOOD + "exclusive = true", 'exclusive needs demand = "scheduler"'),
         (GOOD + "min_nodes = 5", "min_nodes is 5, but nodes and max_nodes allow only 4"),
         (GOOD + "shutdown_windows = [60]", "shutdown_windows never opens"),
         (GOOD + "[pools.small.launch]\nimage = 1", "pools.small.launch.image: unknown key"),

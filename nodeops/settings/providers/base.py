@@ -24,6 +24,11 @@ class ProviderBase(Section):
     list_lag: Duration = 60
 
     @property
+    def is_hardware(self) -> bool:
+        """Whether a node's next machine is the same server, so that a failure would only repeat."""
+        return False
+
+    @property
     def call_span(self) -> float:
         """How long after a start or stop is handed over it might still take effect."""
         return CALL_BUDGET + self.timeout

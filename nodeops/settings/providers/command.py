@@ -16,3 +16,8 @@ class CommandSettings(ProviderBase):
     max_parallel: Annotated[int, Field(ge=1, le=1000)] = 20
     timeout: Interval = 120
     list_lag: Duration = 10
+    hardware: bool = True
+
+    @property
+    def is_hardware(self) -> bool:
+        return self.hardware

@@ -4,6 +4,7 @@ from collections import Counter
 
 from nodeops.lifecycle import State
 from nodeops.model import ALL_POOLS, Summary
+from nodeops.plan.accounts import SAVED_KWH
 from nodeops.settings import Settings
 from nodeops.steps import health
 from nodeops.steps.reports.values import AlertReport, HoldReport, Report
@@ -17,6 +18,8 @@ class PoolReport(Report):
     min_nodes: int
     spare_nodes: int
     quota: int | None
+    watts_saved: float
+    energy_saved_kwh: float
     price_per_hour: float
     paused: bool
     pause: HoldReport | None
@@ -40,6 +43,8 @@ class StatusReport(Report):
     nodes: dict[State, int]
     pools: dict[str, PoolReport]
     price_per_hour: float
+    watts_saved: float
+    energy_saved_kwh: float
     limits: LimitsReport
     waiting_jobs: int
     paused: bool
@@ -72,7 +77,7 @@ def status_report(settings: Settings, store: Store) -> StatusReport:
         tallies = {name: (Counter(pool.nodes), pool.price_per_hour) for name, pool in summary.pools.items()}
     else:
         tallies = _tally(settings, store)
-    pools = {}
+    pools, sums = {}, store.ledger.total()
     for name, pool in settings.pools.items():
         counts, price = tallies[name]
         pause = pauses.get(ALL_POOLS) or pauses.get(name)
@@ -87,6 +92,8 @@ def status_report(settings: Settings, store: Store) -> StatusReport:
             spare_nodes=pool.spare_nodes,
             quota=last.health.quota if last else None,
             price_per_hour=round(price, 6),
+            watts_saved=last.watts_saved if last else 0,
+            energy_saved_kwh=round(sums.get(name, {}).get(SAVED_KWH, 0), 6),
             paused=pause is not None,
             pause=HoldReport.model_validate(pause) if pause else None,
         )
@@ -100,6 +107,8 @@ def status_report(settings: Settings, store: Store) -> StatusReport:
             "nodes": {state: sum(pool.nodes[state] for pool in pools.values()) for state in State},
             "pools": pools,
             "price_per_hour": round(sum(pool.price_per_hour for pool in pools.values()), 6),
+            "watts_saved": sum(pool.watts_saved for pool in pools.values()),
+            "energy_saved_kwh": round(sum(each.get(SAVED_KWH, 0) for each in sums.values()), 6),
             "limits": settings.limits,
             "waiting_jobs": summary.waiting_jobs if summary else 0,
             "paused": ALL_POOLS in pauses,

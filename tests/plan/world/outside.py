@@ -76,6 +76,9 @@ class Scheduler:
         queue = Queue(tuple(JobGroup((shape,), tuple(jobs)) for shape, jobs in groups.items()))
         return SchedulerView(dict(self.nodes), queue, settle=20)
 
+    def release(self, nodes):
+        return {node.name for node in nodes}
+
     def inspect(self, names):
         return {name: self.nodes[name] for name in names}
 
