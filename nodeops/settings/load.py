@@ -14,7 +14,7 @@ from nodeops.errors import SettingsError
 from nodeops.settings.mistakes import describe, unknown
 from nodeops.settings.providers import PROVIDER_TYPES
 from nodeops.settings.root import Settings
-from nodeops.settings.schedulers import SCHEDULER_TYPES
+from nodeops.settings.schedulers import SCHEDULER_TYPES, OarSettings
 
 DEFAULT_PATH = "/etc/nodeops/nodeops.toml"
 _MISTAKES_SHOWN = 10
@@ -67,6 +67,12 @@ class _Reader:
                 name: self._typed(PROVIDER_TYPES, each, "providers", name) for name, each in tables.items()
             }
             values["providers"] = {name: provider for name, provider in found.items() if provider}
+        if isinstance(scheduler, OarSettings) and isinstance(pools := values.get("pools"), dict):
+            # OAR has no other kind of demand, so it need not be written.
+            values["pools"] = {
+                name: {"demand": "scheduler", **pool} if isinstance(pool, dict) else pool
+                for name, pool in pools.items()
+            }
         settings = self._validate(Settings, values)
         if settings and not self.mistakes:
             self.mistakes += _overlaps(settings)

@@ -1,6 +1,8 @@
 """The `[scheduler]` table, by its `type`."""
 
-from typing import Literal
+from typing import Literal, Self
+
+from pydantic import model_validator
 
 from nodeops.settings.pools import Pool
 from nodeops.settings.values import FilePath, Interval, Section
@@ -26,4 +28,23 @@ class SlurmSettings(SchedulerBase):
             )
 
 
-SCHEDULER_TYPES: dict[str, type[SchedulerBase]] = {"slurm": SlurmSettings}
+class OarSettings(SchedulerBase):
+    type: Literal["oar"]
+    version: Literal[2, 3] = 2
+    database: bool = False  # use the database named in oar.conf
+    keep_alive: str | None = None  # default: oar.conf's
+
+    @model_validator(mode="after")
+    def _can_see_jobs(self) -> Self:
+        if self.version == 3 and not self.database:
+            raise ValueError("OAR 3 needs database = true: its commands do not show which nodes are busy")
+        return self
+
+    def check_pool(self, pool: Pool) -> None:
+        if pool.demand != "scheduler":
+            raise ValueError('OAR plans its own jobs, so its pools need demand = "scheduler"')
+        if pool.exclusive:
+            raise ValueError("exclusive needs Slurm")
+
+
+SCHEDULER_TYPES: dict[str, type[SchedulerBase]] = {"slurm": SlurmSettings, "oar": OarSettings}

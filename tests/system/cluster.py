@@ -314,6 +314,7 @@ class Cluster:
             "list": [self.gates.wrap("list", *self.power.list)],
             "poll_interval": 1,
             "list_lag": 1,
+            "hardware": False,
         }
         pool = {"provider": "switch", "nodes": ",".join(self.slurm.node_names), "idle_timeout": 2}
         return {
