@@ -1,0 +1,31 @@
+"""Reads oar.conf, which shell scripts, Perl and Python all read in their own ways."""
+
+import os
+import re
+from pathlib import Path
+
+from nodeops.errors import SchedulerError
+
+DEFAULT_PATH = Path("/etc/oar/oar.conf")
+_SETTING = re.compile(r"\s*(?:export\s+)?(\w+)\s*=\s*(.*)")
+_QUOTED = re.compile(r"""(["'])(.*?)\1\s*(?:#.*)?""")
+
+
+def read_conf(path: Path | None) -> dict[str, str]:
+    """Each `KEY=value`, without its quotes or comment. The last one wins, and other lines are ignored, as in OAR."""
+    path = path or Path(os.environ.get("OARCONFFILE") or DEFAULT_PATH)
+    try:
+        text = path.read_text(encoding="utf-8-sig", errors="replace")
+    except OSError as error:
+        raise SchedulerError(
+            f"cannot read {path}: {error.strerror}; set scheduler.conf, or run as a user who may read it"
+        ) from None
+    if "\0" in text:
+        raise SchedulerError(f"{path} is not UTF-8 text; save it as UTF-8")
+    settings = (_SETTING.fullmatch(line) for line in text.split("\n"))
+    return {setting[1]: _value(setting[2]) for setting in settings if setting}
+
+
+def _value(text: str) -> str:
+    quoted = _QUOTED.fullmatch(text)
+    return quoted[2] if quoted else text.partition("#")[0].strip()

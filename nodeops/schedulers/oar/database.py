@@ -1,0 +1,105 @@
+"""OAR's PostgreSQL database, for what its commands cannot do."""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from nodeops.errors import SchedulerError
+from nodeops.model import PlacedJob
+from nodeops.schedulers.oar.plans import Planned
+
+_LONGEST_EVENT_TEXT = 255
+
+_SUSPECT = """
+    UPDATE resources SET next_state = 'Suspected', next_finaud_decision = 'NO'
+    WHERE network_address = ANY(%s) AND state <> 'Dead' AND network_address NOT IN (
+        SELECT network_address FROM resources JOIN assigned_resources USING (resource_id)
+        WHERE assigned_resource_index = 'CURRENT')
+"""
+_LOG_EVENT = """
+    WITH event AS (
+        INSERT INTO event_logs (type, job_id, date, description)
+        VALUES (%s, 0, floor(extract(epoch FROM now())), %s) RETURNING event_id)
+    INSERT INTO event_log_hostnames (event_id, hostname) SELECT event_id, unnest(%s::text[]) FROM event
+"""
+# Where OAR 3 has a `span` column, one row stands for that many consecutive resources.
+_HELD_RESOURCES = """
+    CROSS JOIN generate_series(
+        held.resource_id, held.resource_id + coalesce((to_jsonb(held) ->> 'span')::int, 1) - 1) AS spanned(id)
+    JOIN resources r ON r.resource_id = spanned.id AND r.network_address <> ''
+    JOIN moldable_job_descriptions m ON m.moldable_id = held.moldable_job_id
+    JOIN jobs j ON j.job_id = m.moldable_job_id
+"""
+_PLACED = f"""
+    SELECT DISTINCT r.network_address, j.job_id, coalesce(j.job_name, ''), j.job_user
+    FROM assigned_resources held {_HELD_RESOURCES}
+    WHERE held.assigned_resource_index = 'CURRENT' ORDER BY j.job_id
+"""
+_PLANNED = f"""
+    SELECT j.job_id, p.start_time, m.moldable_walltime, array_agg(DISTINCT r.network_address::text)
+    FROM gantt_jobs_resources_visu held {_HELD_RESOURCES}
+    JOIN gantt_jobs_predictions_visu p ON p.moldable_job_id = m.moldable_id
+    WHERE j.state IN ('Waiting', 'toAckReservation') GROUP BY 1, 2, 3 ORDER BY 2, 1
+"""
+
+
+class Database:
+    """Each call opens its own connection, and raises SchedulerError if it fails or outlasts `timeout`."""
+
+    def __init__(self, conf: Mapping[str, str], timeout: float) -> None:
+        if (kind := conf.get("DB_TYPE", "Pg")) != "Pg":
+            raise SchedulerError(
+                f'DB_TYPE in oar.conf is {kind!r}, but only PostgreSQL ("Pg") is supported, not MySQL;'
+                " with OAR 2, set scheduler.database = false"
+            )
+        milliseconds = math.ceil(timeout * 1000)
+        self._parameters: dict[str, Any] = {
+            "host": conf.get("DB_HOSTNAME") or "localhost",
+            "port": conf.get("DB_PORT") or "5432",
+            "dbname": conf.get("DB_BASE_NAME") or "oar",
+            "user": conf.get("DB_BASE_LOGIN") or "oar",
+            "password": conf.get("DB_BASE_PASSWD") or None,
+            "application_name": "nodeops",
+            "client_encoding": "utf8",
+            "connect_timeout": math.ceil(timeout),
+            "options": f"-c statement_timeout={milliseconds}",
+            # The server cannot time out a statement if it has itself vanished.
+            "tcp_user_timeout": milliseconds,
+            "keepalives_idle": math.ceil(timeout),
+        }
+
+    def suspect(self, names: Collection[str]) -> None:
+        """Queue the change, which `oarnotify ChState` makes OAR apply. It would kill jobs, so busy nodes are left."""
+        if names:
+            self._run(_SUSPECT, list(names))
+
+    def log_event(self, kind: str, names: Collection[str], text: str) -> None:
+        """One event, such as HALT_NODE, for all these nodes."""
+        if names:
+            self._run(_LOG_EVENT, kind, text.replace("\0", "")[:_LONGEST_EVENT_TEXT], sorted(set(names)))
+
+    def placed_jobs(self) -> dict[str, list[PlacedJob]]:
+        """By node, the jobs that hold any of its resources."""
+        placed = defaultdict(list)
+        for node, job, name, user in self._run(_PLACED):
+            placed[node].append(PlacedJob(str(job), name, user, requeueable=False))
+        return dict(placed)
+
+    def planned(self) -> list[Planned]:
+        """The waiting jobs and reservations that OAR has found a place for, the earliest first."""
+        rows = self._run(_PLANNED)
+        return [Planned(str(job), start, start + length, tuple(nodes)) for job, start, length, nodes in rows]
+
+    def _run(self, statement: str, *values: object) -> list[tuple[Any, ...]]:
+        import psycopg  # slow to load, and most sites never need it
+
+        try:
+            with psycopg.connect(**self._parameters) as connection:
+                cursor = connection.execute(statement, values)
+                return cursor.fetchall() if cursor.description else []
+        except psycopg.Error as error:
+            # libpq never quotes a password that it was given as a parameter of its own.
+            cause = str(error).strip().partition("\n")[0]
+            where = "{dbname} at {host}:{port}".format_map(self._parameters)
+            raise SchedulerError(f"OAR's database {where}: {cause}") from None
