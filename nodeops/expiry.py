@@ -10,5 +10,9 @@ class Expiry:
         self._at = time.clock_gettime(_CLOCK) + seconds
 
     @property
+    def left(self) -> float:
+        return self._at - time.clock_gettime(_CLOCK)
+
+    @property
     def passed(self) -> bool:
         return time.clock_gettime(_CLOCK) > self._at

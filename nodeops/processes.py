@@ -59,12 +59,16 @@ def run(
 
 
 def run_for_node(
-    command: Sequence[str], node: str, timeout: float, values: Mapping[str, str] | None = None
+    command: Sequence[str],
+    node: str,
+    timeout: float,
+    values: Mapping[str, str] | None = None,
+    env: Mapping[str, str] | None = None,
 ) -> Outcome:
     """Run a command with `{node}`, and any other `{name}` in `values`, replaced. The name is on stdin too."""
     known = {**(values or {}), "node": check_name(node)}
     argv = [re.sub(r"\{(\w+)\}", lambda match: known.get(match[1], match[0]), word) for word in command]
-    return run(argv, timeout, stdin=f"{node}\n")
+    return run(argv, timeout, stdin=f"{node}\n", env=env)
 
 
 def _wait(process: subprocess.Popen[bytes], timeout: float) -> int | None:

@@ -8,6 +8,7 @@ from nodeops.settings.providers.azure import AzureSettings
 from nodeops.settings.providers.command import CommandSettings
 from nodeops.settings.providers.ec2 import Ec2Settings
 from nodeops.settings.providers.gce import GceSettings
+from nodeops.settings.providers.redfish import RedfishSettings
 
 __all__ = ["Provider", "ProviderError", "Report", "open_provider"]
 
@@ -18,7 +19,15 @@ def open_provider(settings: Settings, name: str, window: Callable[[str, int], Wi
         case CommandSettings() as found:
             from nodeops.providers.command import CommandProvider
 
-            return CommandProvider(found, window(f"commands:{name}", found.max_parallel))
+            return CommandProvider(
+                found, _nodes(settings, name), window(f"commands:{name}", found.max_parallel)
+            )
+        case RedfishSettings() as found:
+            from nodeops.providers.redfish import RedfishProvider
+
+            return RedfishProvider(
+                found, _nodes(settings, name), window(f"commands:{name}", found.max_parallel)
+            )
         case Ec2Settings() as found:
             from nodeops.providers.ec2 import Ec2Provider
 
@@ -32,3 +41,7 @@ def open_provider(settings: Settings, name: str, window: Callable[[str, int], Wi
 
             return AzureProvider(azure, settings.cluster)
     raise AssertionError(f"provider {name} has no adapter")
+
+
+def _nodes(settings: Settings, provider: str) -> list[str]:
+    return [node for pool in settings.pools.values() if pool.provider == provider for node in pool.nodes]

@@ -1,35 +1,33 @@
 """Starts, lists and stops machines with the site's own programs."""
 
+import os
 import shutil
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from nodeops import processes
 from nodeops.expiry import Expiry
 from nodeops.model import Failure, FailureKind, Launch, Machine
-from nodeops.providers.power import switch_each
+from nodeops.providers.power import HIDDEN, read_secret, switch_each
 from nodeops.providers.protocol import ProviderError, Report, Window
+from nodeops.providers.status import Survey, Unreadable
 from nodeops.settings.providers.command import CommandSettings
+
+Secrets = dict[str, str]
 
 
 class CommandProvider:
-    def __init__(self, settings: CommandSettings, window: Window) -> None:
+    def __init__(self, settings: CommandSettings, nodes: Sequence[str], window: Window) -> None:
         self._settings, self._window = settings, window
+        self._survey = Survey(nodes, settings.status_parallel)
 
     def machines(self) -> list[Machine] | None:
-        if self._settings.list is None:
-            return None
-        outcome = processes.run(self._settings.list, self._settings.timeout)
-        if not outcome.ok:
-            raise ProviderError(FailureKind.OUTCOME_UNKNOWN, f"list: {outcome.complaint}")
-        lines = [line.split() for line in outcome.stdout.removeprefix("\ufeff").splitlines()]
-        # Such a line may say that a machine is off, or that the list is broken. Neither is to be guessed.
-        if odd := next((words for words in lines if len(words) > 1), None):
-            shown = " ".join(odd)[:100]
-            raise ProviderError(
-                FailureKind.REJECTED, f"list must print one node name a line, but printed {shown!r}"
-            )
-        return [Machine(name, name) for name in sorted({words[0] for words in lines if words})]
+        # Read even with nothing to run, so that a lost password shows in the poll.
+        secrets = self._secrets()
+        if status := self._settings.status:
+            return self._survey.machines(lambda node: self._is_on(status, node, secrets))
+        return self._list(self._settings.list, secrets) if self._settings.list else None
 
     def start(self, launch: Launch, nodes: Sequence[str], expiry: Expiry) -> Report:
         return self._switch(self._settings.start, nodes, expiry)
@@ -44,11 +42,58 @@ class CommandProvider:
         commands = {"start": self._settings.start, "stop": self._settings.stop}
         return [f"{key}: cannot run {argv[0]}" for key, argv in commands.items() if not shutil.which(argv[0])]
 
+    def _list(self, command: Sequence[str], secrets: Secrets) -> list[Machine]:
+        outcome = processes.run(command, self._settings.timeout, env=_environment(secrets))
+        if not outcome.ok:
+            raise ProviderError(FailureKind.OUTCOME_UNKNOWN, f"list: {_complaint(outcome, secrets)}")
+        lines = outcome.stdout.removeprefix("\ufeff").splitlines()
+        # Such a line may say that a machine is off, or that the list is broken. Neither is to be guessed.
+        if odd := next((line for line in lines if len(line.split()) > 1), None):
+            shown = _hide(odd, secrets).strip()[:100]
+            raise ProviderError(
+                FailureKind.REJECTED, f"list must print one node name a line, but printed {shown!r}"
+            )
+        return [Machine(name, name) for name in sorted({line.strip() for line in lines} - {""})]
+
+    def _is_on(self, command: Sequence[str], node: str, secrets: Secrets) -> bool:
+        outcome = self._run(command, node, self._settings.status_timeout, secrets)
+        if not outcome.ok:
+            raise Unreadable(_complaint(outcome, secrets))
+        words = outcome.stdout.removeprefix("\ufeff").lower().split()
+        if not words or (last := words[-1].strip("\"'.")) not in ("on", "off"):
+            shown = _hide(outcome.stdout, secrets).strip()[-100:]
+            raise Unreadable(f"status must end with the word on or off, but printed {shown!r}")
+        return last == "on"
+
     def _switch(self, command: Sequence[str], nodes: Sequence[str], expiry: Expiry) -> Report:
-        timeout = self._settings.timeout
+        timeout, secrets = self._settings.timeout, self._secrets()
 
         def switch(node: str) -> Failure | None:
-            outcome = processes.run_for_node(command, node, timeout)
-            return None if outcome.ok else Failure(FailureKind.REJECTED, outcome.complaint)
+            outcome = self._run(command, node, timeout, secrets)
+            return None if outcome.ok else Failure(FailureKind.REJECTED, _complaint(outcome, secrets))
 
-        return switch_each(nodes, switch, self._window, timeout, expiry)
+        return switch_each(nodes, switch, self._window, timeout, expiry, self._settings.wave_pause)
+
+    def _run(self, command: Sequence[str], node: str, timeout: float, secrets: Secrets) -> processes.Outcome:
+        values = self._settings.values_by_node.get(node)
+        return processes.run_for_node(command, node, timeout, values, _environment(secrets))
+
+    def _secrets(self) -> Secrets:
+        return {variable: read_secret(secret) for variable, secret in self._settings.secrets.items()}
+
+
+def _environment(secrets: Secrets) -> dict[str, str] | None:
+    return {**os.environ, **secrets} if secrets else None
+
+
+def _complaint(outcome: processes.Outcome, secrets: Secrets) -> str:
+    # Hidden before the output is cut short, which could leave half a password.
+    return replace(
+        outcome, stdout=_hide(outcome.stdout, secrets), stderr=_hide(outcome.stderr, secrets)
+    ).complaint
+
+
+def _hide(text: str, secrets: Secrets) -> str:
+    for secret in sorted(secrets.values(), key=len, reverse=True):
+        text = text.replace(secret, HIDDEN)
+    return text

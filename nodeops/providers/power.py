@@ -4,11 +4,22 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 
+from nodeops.errors import SettingsError
 from nodeops.expiry import Expiry
-from nodeops.model import Failure
-from nodeops.providers.protocol import Report, Window
+from nodeops.model import Failure, FailureKind
+from nodeops.providers.protocol import ProviderError, Report, Window
+from nodeops.settings.providers.power import Secret
 
+HIDDEN = "[hidden]"
 _RETRY_SECONDS = 0.05
+
+
+def read_secret(secret: Secret) -> str:
+    try:
+        return secret.read()
+    except SettingsError as error:
+        # Nothing was sent and no server is to blame, so the call is to be tried again.
+        raise ProviderError(FailureKind.THROTTLED, str(error)) from None
 
 
 def switch_each(
@@ -17,8 +28,12 @@ def switch_each(
     window: Window,
     timeout: float,
     expiry: Expiry,
+    pause: float = 0,
 ) -> Report:
-    """Call `switch` for each node as the window admits it. It returns once none of its own is running."""
+    """Call `switch` for each node as the window admits it. It returns once none of its own is running.
+
+    Each place stays empty for `pause` after its use, so one hung call does not hold up the next wave.
+    """
     report, waiting = Report(), deque(nodes)
     running: set[Future[None]] = set()
 
@@ -31,11 +46,11 @@ def switch_each(
             else:
                 report.done[node] = None
         finally:
-            window.leave(place)
+            window.leave(place, pause)
 
     with ThreadPoolExecutor(max_workers=len(nodes) or 1) as threads:
         while True:
-            while waiting and not expiry.passed and (place := window.enter(timeout + 1)):
+            while waiting and not expiry.passed and (place := window.enter(timeout + pause + 1)):
                 running.add(threads.submit(switch_one, waiting.popleft(), place))
             if not running:
                 break

@@ -42,7 +42,8 @@ class Window(Protocol):
     def enter(self, seconds: float) -> str | None:
         """A place that expires after `seconds`, or None if the window is full."""
 
-    def leave(self, place: str) -> None: ...
+    def leave(self, place: str, after: float = 0) -> None:
+        """Free a place, `after` seconds from now."""
 
 
 class Provider(Protocol):
@@ -55,7 +56,8 @@ class Provider(Protocol):
     def machines(self) -> list[Machine] | None:
         """Every machine of this cluster, or None if the provider has no way to list.
 
-        A partial or unreadable list raises ProviderError.
+        A partial or unreadable list raises ProviderError. Where servers are asked one by one, one that
+        does not answer is listed as PENDING, with the cause as its `detail`.
         """
 
     def start(self, launch: Launch, nodes: Sequence[str], expiry: Expiry) -> Report:
@@ -68,7 +70,8 @@ class Provider(Protocol):
     def stop(self, machines: Sequence[Machine], progress: str, expiry: Expiry) -> Report:
         """Destroy machines, or switch them off. One that is not there is `done`.
 
-        `progress` may be lost between calls. Only a later list confirms a stop.
+        `progress` may be lost between calls. Only a later list confirms a stop. A server that is
+        given as DYING has had its `stop_grace`.
         """
 
     def sweep(self) -> None:

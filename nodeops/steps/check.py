@@ -10,6 +10,7 @@ from nodeops.providers import ProviderError
 from nodeops.settings import Settings
 from nodeops.steps.context import Context
 from nodeops.steps.preview import refuse_unknown_nodes
+from nodeops.steps.unreadable import unreadable
 
 
 def check(settings: Settings) -> list[Finding]:
@@ -63,7 +64,10 @@ def _provider(context: Context, name: str) -> Iterator[Finding]:
         if machines is None:
             yield Finding(subject, Level.WARNING, "it cannot list, so a server that hangs may be left on")
         else:
-            yield Finding(subject, Level.OK, f"it lists {len(machines)} machines")
+            silent = [] if context.settings.providers[name].is_cloud else unreadable(machines)
+            yield Finding(subject, Level.OK, f"it lists {len(machines) - len(silent)} machines")
+            for each in silent:
+                yield Finding(subject, Level.WARNING, f"the power of {each.node} is unknown: {each.detail}")
     for pool_name, pool in context.settings.pools.items():
         if pool.provider != name:
             continue

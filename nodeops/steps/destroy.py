@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from nodeops.expiry import Expiry
 from nodeops.lifecycle import State
-from nodeops.model import Event, FailureKind, Machine, NodeRecord, SchedulerNode
+from nodeops.model import Event, FailureKind, Machine, NodeRecord, SchedulerNode, Status
 from nodeops.plan import shutdowns
 from nodeops.providers import Report
 from nodeops.settings.providers.base import CALL_BUDGET
@@ -92,7 +92,11 @@ def _stop(batch: Batch, going: dict[str, SchedulerNode]) -> Order:
     if not resting.records:
         return order.only(())
     _hand_back_jobs(batch, resting, going)
-    machines = _machines(resting.records, listed, settings.is_cloud)
+    machines = (
+        _instances(resting.records, listed)
+        if settings.is_cloud
+        else _servers(resting.records, settings.stop_grace, batch.now)
+    )
     targets = [machine for each in machines.values() for machine in each]
     report = Report()
     if targets:
@@ -116,12 +120,19 @@ def _hand_back_jobs(batch: Batch, resting: Resting, nodes: dict[str, SchedulerNo
         raise
 
 
-def _machines(
-    records: dict[str, NodeRecord], listed: Sequence[Machine], is_cloud: bool
-) -> dict[str, list[Machine]]:
+def _servers(records: dict[str, NodeRecord], grace: float, now: float) -> dict[str, list[Machine]]:
+    def status(record: NodeRecord) -> Status:
+        return Status.DYING if 0 < _asked_at(record) <= now - grace else Status.RUNNING
+
+    return {name: [Machine(name, name, status=status(record))] for name, record in records.items()}
+
+
+def _asked_at(record: NodeRecord) -> float:
+    return record.shutdown.stop_sent_at if record.shutdown else 0
+
+
+def _instances(records: dict[str, NodeRecord], listed: Sequence[Machine]) -> dict[str, list[Machine]]:
     """Every machine under each node's name."""
-    if not is_cloud:
-        return {name: [Machine(name, name)] for name in records}
     found = {
         name: [record.life.machine] if record.life and record.life.machine else []
         for name, record in records.items()
@@ -134,6 +145,7 @@ def _machines(
 
 def _record(batch: Batch, resting: Resting, machines: dict[str, list[Machine]], report: Report) -> Order:
     now, timeout = batch.store.now(), batch.settings.pools[batch.order.pool].stop_timeout
+    grace = batch.settings.provider_of(batch.order.pool).stop_grace
     later, under_way, errors = set(), set(), {}
     for name, each in machines.items():
         for machine in each:
@@ -154,6 +166,8 @@ def _record(batch: Batch, resting: Resting, machines: dict[str, list[Machine]], 
             return record if shutdown.stop_sent_at or shutdown.error else record.but(deadline=now + timeout)
         if record.name in errors:
             return record.with_shutdown(error=errors[record.name].message).but(called_at=now)
+        if grace and not shutdown.stop_sent_at:
+            record = record.but(deadline=now + grace + timeout)
         return (
             record.with_shutdown(stop_sent_at=shutdown.stop_sent_at or now)
             .with_life(silent=False)
@@ -162,6 +176,10 @@ def _record(batch: Batch, resting: Resting, machines: dict[str, list[Machine]], 
 
     resting.end(with_outcome)
     batch.postpone(later, next_call_at(batch, report, now))
+    if grace:
+        # No worker waits out the grace. The work comes back then, unless a list has confirmed the stop.
+        asked = [name for name in report.done if name in batch.records and not _asked_at(batch.records[name])]
+        batch.postpone(asked, now + grace)
     unknown = {name for name, failure in errors.items() if failure.kind is FailureKind.OUTCOME_UNKNOWN}
     batch.finish([name for name in machines if name in batch.records and name not in under_way | unknown])
     if unknown:

@@ -3,12 +3,15 @@
 import logging
 from collections.abc import Callable
 
+from nodeops import hostlist
 from nodeops.errors import NodeopsError, StoreError
-from nodeops.model import SCHEDULER, FailureKind, Machine, Poll, SchedulerView, provider_poll
+from nodeops.model import SCHEDULER, Event, FailureKind, Machine, Poll, SchedulerView, provider_poll
 from nodeops.providers import ProviderError
 from nodeops.steps.context import Context
+from nodeops.steps.unreadable import believed, unreadable
 
 _POLLS_PER_SWEEP = 4
+_SECONDS_BETWEEN_WARNINGS = 600
 _log = logging.getLogger(__name__)
 
 
@@ -19,7 +22,7 @@ def poll_scheduler(context: Context) -> bool:
 
 def poll_provider(context: Context, name: str) -> bool:
     return name in context.settings.providers and _poll(
-        context, provider_poll(name), lambda: list_machines(context, name)
+        context, provider_poll(name), lambda: _believed_machines(context, name)
     )
 
 
@@ -41,6 +44,19 @@ def sweep(context: Context, name: str) -> None:
 def list_machines(context: Context, name: str) -> tuple[Machine, ...] | None:
     machines = context.provider(name).machines()
     return None if machines is None else tuple(sorted(machines, key=lambda machine: machine.id))
+
+
+def _believed_machines(context: Context, name: str) -> tuple[Machine, ...] | None:
+    store, machines = context.store, list_machines(context, name)
+    if not machines or context.settings.providers[name].is_cloud or not (silent := unreadable(machines)):
+        return machines
+    names = [machine.node for machine in silent]
+    cause = f"the power of {hostlist.fold(names)} is unknown; {names[0]}: {silent[0].detail}"
+    if not store.views.polls().get(SCHEDULER, Poll()).read_at:
+        raise ProviderError(FailureKind.OUTCOME_UNKNOWN, f"until the scheduler has been read, {cause}")
+    if store.window(f"warning:{name}", 1).enter(_SECONDS_BETWEEN_WARNINGS):
+        store.events.add([Event(store.now(), f"provider {name}: {cause}")])
+    return believed(machines, store.records.get(names), store.views.scheduler().nodes)
 
 
 def _poll(

@@ -14,6 +14,7 @@ from nodeops.providers import ProviderError
 from nodeops.settings import Settings
 from nodeops.steps.context import Context
 from nodeops.steps.poll import list_machines
+from nodeops.steps.unreadable import believed
 
 
 def preview(settings: Settings) -> Plan:
@@ -32,6 +33,9 @@ def preview(settings: Settings) -> Plan:
             polls[provider_poll(name)] = Poll(error=error.failure.message)
     view = context.scheduler.read()
     refuse_unknown_nodes(settings, view.nodes)
+    for name, listed in machines.items():
+        if listed and not settings.providers[name].is_cloud:
+            machines[name] = believed(listed, snapshot.records, view.nodes)
     return plan(
         replace(snapshot, scheduler=view, machines=machines, polls=polls),
         settings,

@@ -57,9 +57,13 @@ class Window:
         place = place or secrets.token_hex(8)
         return place if self._keyspace.script(_ENTER, (self._name,), (place, self._size, seconds)) else None
 
-    def leave(self, place: str) -> None:
+    def leave(self, place: str, after: float = 0) -> None:
+        """Free a place, `after` seconds from now."""
         with suppress(StoreError):
-            self._keyspace.run("ZREM", self._keyspace.key(self._name), place)
+            if after:
+                self.enter(after, place)
+            else:
+                self._keyspace.run("ZREM", self._keyspace.key(self._name), place)
 
     @contextmanager
     def turn(self) -> Iterator[bool]:

@@ -3,6 +3,7 @@ from contextlib import ExitStack
 import pytest
 
 from tests.fakes import fake_cloud
+from tests.fakes.redfish import FakeRedfish
 
 
 @pytest.fixture
@@ -17,3 +18,9 @@ def open_cloud(tmp_path, monkeypatch):
             return cloud
 
         yield open_cloud
+
+
+@pytest.fixture
+def open_redfish(tmp_path):
+    with ExitStack() as stack:
+        yield lambda nodes, **options: stack.enter_context(FakeRedfish(tmp_path, nodes, **options))

@@ -1,8 +1,13 @@
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
+from nodeops.errors import SettingsError
 from nodeops.expiry import Expiry
-from nodeops.model import Launch, Machine
+from nodeops.model import FailureKind, Launch, Machine, Status
 from nodeops.providers import ProviderError, open_provider
+from nodeops.providers.status import Survey, Unreadable
 from nodeops.settings import settings_from
 from nodeops.store import Store
 from tests.processes import alive
@@ -11,9 +16,10 @@ from tests.waiting import wait_for
 
 @pytest.fixture
 def command(redis_url, tmp_path):
-    def command(**table):
+    def command(nodes="n[1-3]", **table):
         rack = {"type": "command", "start": ["true"], "stop": ["true"], **table}
-        settings = settings_from({"cluster": "lab", "redis_url": redis_url, "providers": {"rack": rack}})
+        tables = {"providers": {"rack": rack}, "pools": {"small": {"provider": "rack", "nodes": nodes}}}
+        settings = settings_from({"cluster": "lab", "redis_url": redis_url, **tables})
         return open_provider(settings, "rack", Store(settings).window)
 
     return command
@@ -68,3 +74,111 @@ def test_a_list_that_fails_or_says_more_than_names_is_an_error_and_not_an_empty_
 
 def test_without_a_list_command_the_provider_says_that_it_cannot_list(command):
     assert command().machines() is None
+
+
+def test_the_window_and_its_pause_hold_across_workers_and_waiting_is_not_timed(command, tmp_path):
+    record = script('began=$(date +%s.%N); sleep 0.2; echo "$began $(date +%s.%N)" >> "$1"', tmp_path / "ran")
+
+    def work(nodes):
+        provider, left = command(start=record, max_parallel=2, wave_pause=0.7, timeout=1.5), set(nodes)
+
+        def all_started():
+            report = start(provider, *left)
+            assert not report.failed
+            left.difference_update(report.done)
+            return not left
+
+        wait_for(all_started, 30)
+
+    with ThreadPoolExecutor() as workers:
+        list(workers.map(work, [("a1", "a2", "a3"), ("b1", "b2", "b3")]))
+    runs = sorted(tuple(map(float, line.split())) for line in (tmp_path / "ran").read_text().splitlines())
+    assert len(runs) == 6
+    for index, (began, _) in enumerate(runs):
+        assert sum(began < ended + 0.7 for _, ended in runs[:index]) < 2
+
+
+@pytest.mark.parametrize(
+    ("said", "listed"),
+    [
+        ("Chassis Power is on\n", [Status.RUNNING]),
+        ("Chassis Power is off\r\n", []),
+        ("bmc-on: OFF", []),
+        ('"On"', [Status.RUNNING]),
+        ("", [Status.PENDING]),
+        ("n1: connection timeout on port 623", [Status.PENDING]),
+        ("Power Control: Up/On", [Status.PENDING]),
+    ],
+)
+def test_the_last_word_of_a_status_says_on_or_off_and_any_other_says_nothing(command, said, listed):
+    status = script('if [ "$1" = n1 ]; then printf %s "$2"; else echo off; fi', "{node}", said)
+    assert [machine.status for machine in command(status=status).machines()] == listed
+
+
+def test_a_status_that_hangs_or_fails_is_unknown_whatever_it_printed(command):
+    status = script("echo off; case $1 in n1) sleep 100;; n2) exit 1;; esac", "{node}")
+    machines = command(status=status, status_timeout=1).machines()
+    assert [(each.node, each.status, each.detail) for each in machines] == [
+        ("n1", Status.PENDING, "sh timed out after 1s: off"),
+        ("n2", Status.PENDING, "sh exited 1: off"),
+    ]
+
+
+def test_a_poll_that_runs_out_of_time_asks_dead_controllers_last_from_then_on():
+    def is_on(node):
+        if node.startswith("dead"):
+            time.sleep(0.3)
+            raise Unreadable("no answer")
+        return True
+
+    survey = Survey([f"n{number}" for number in range(997)] + ["dead1", "dead2", "dead3"], 1, budget=0.25)
+    polls = [survey.machines(is_on) for _ in range(4)]
+    assert all(len(machines) == 1000 for machines in polls)
+    assert all(sum(each.detail == "no answer" for each in machines) <= 1 for machines in polls)
+    assert sum(each.status is Status.RUNNING for each in polls[-1]) == 997
+
+
+def test_each_node_gets_its_own_values_as_text(command, tmp_path):
+    values = {"n[1-2]": {"pdu": "a b"}, "n1": {"port": "$(id)"}, "n2": {"port": "{node}"}}
+    say = script('echo "$1" > "${2}"', "{pdu}:{port}", tmp_path / "{node}")
+    start(command("n[1-2]", start=say, values=values), "n1", "n2")
+    assert [(tmp_path / node).read_text() for node in ("n1", "n2")] == ["a b:$(id)\n", "a b:{node}\n"]
+
+
+@pytest.mark.parametrize(
+    ("table", "mistake"),
+    [
+        ({"stop": ["x", "{bmc}"], "values": {"n1": {"bmc": "a"}}}, r"uses {bmc}.* none for n\[2-3\]"),
+        ({"stop": ["x", "{bcm}"], "values": {"n[1-3]": {"bmc": "a"}}}, "uses {bcm}"),
+        ({"values": {"n[1-3]": {"bmc": "a"}, "n2": {"bmc": "b"}}}, "n2 is given bmc twice"),
+        ({"values": {"n[1": {"bmc": "a"}}}, r"providers.rack: .*n\[1"),
+        ({"values": {"n1": {"node": "a"}}}, 'not be "node"'),
+        ({"list": ["x"], "status": ["y"]}, "list or status, not both"),
+        ({"secrets": {"PASSWORD": {}}}, "must be either"),
+        ({"secrets": {"PASSWORD": "hunter2"}}, "secrets.PASSWORD: must be a table$"),
+    ],
+)
+def test_a_mistake_in_the_settings_is_named(command, table, mistake):
+    with pytest.raises(SettingsError, match=mistake):
+        command(**table)
+
+
+def test_secrets_reach_every_command_and_no_report(command, tmp_path, monkeypatch):
+    (tmp_path / "password").write_bytes(b"open  sesame\r\n")
+    monkeypatch.setenv("SITE_TOKEN", "t" * 600)
+    secrets = {"PASSWORD": {"file": str(tmp_path / "password")}, "TOKEN": {"env": "SITE_TOKEN"}}
+    blurt = 'echo "tried $PASSWORD and $TOKEN"'
+    failure = start(command(start=script(f"{blurt}; exit 1"), secrets=secrets), "n1").failed["n1"]
+    assert failure.message == "sh exited 1: tried [hidden] and [hidden]"
+    for key in ("list", "status"):
+        for text in (blurt, f"{blurt} >&2; exit 1"):
+            with pytest.raises(ProviderError, match=r"tried \[hidden\] and \[hidden\]"):
+                command(secrets=secrets, **{key: script(text)}).machines()
+
+
+def test_a_lost_password_is_named_and_is_no_nodes_fault(command, tmp_path):
+    provider = command(secrets={"PASSWORD": {"file": str(tmp_path / "lost")}})
+    for call in (provider.machines, lambda: start(provider, "n1")):
+        with pytest.raises(ProviderError, match=r"cannot read .*lost: No such file") as raised:
+            call()
+        assert raised.value.failure.kind is FailureKind.THROTTLED

@@ -6,7 +6,7 @@ from nodeops.expiry import Expiry
 from nodeops.model import FailureKind, Status
 from nodeops.providers import ProviderError
 from tests.fakes import CLOUDS
-from tests.providers.driver import Driver
+from tests.providers.driver import NODES, Driver
 
 
 class Rack:
@@ -36,8 +36,10 @@ class Rack:
         self._folder.rename(self._folder.with_name("gone"))
 
 
-@pytest.fixture(params=["command", *CLOUDS])
-def world(request, tmp_path, open_cloud):
+@pytest.fixture(params=["command", "redfish", *CLOUDS])
+def world(request, tmp_path, open_cloud, open_redfish):
+    if request.param == "redfish":
+        return open_redfish(NODES)
     return Rack(tmp_path) if request.param == "command" else open_cloud(request.param)
 
 

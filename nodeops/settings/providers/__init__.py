@@ -5,12 +5,14 @@ from nodeops.settings.providers.base import ProviderBase
 from nodeops.settings.providers.command import CommandSettings
 from nodeops.settings.providers.ec2 import Ec2Settings
 from nodeops.settings.providers.gce import GceSettings
+from nodeops.settings.providers.redfish import RedfishSettings
 
 PROVIDER_TYPES: dict[str, type[ProviderBase]] = {
     "azure": AzureSettings,
     "command": CommandSettings,
     "ec2": Ec2Settings,
     "gce": GceSettings,
+    "redfish": RedfishSettings,
 }
 
 __all__ = ["PROVIDER_TYPES", "ProviderBase"]

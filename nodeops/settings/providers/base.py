@@ -29,6 +29,11 @@ class ProviderBase(Section):
         return False
 
     @property
+    def stop_grace(self) -> float:
+        """How long a server has to shut itself down before it is stopped again, by force."""
+        return 0
+
+    @property
     def call_span(self) -> float:
         """How long after a start or stop is handed over it might still take effect."""
         return CALL_BUDGET + self.timeout

@@ -1,23 +1,31 @@
-from typing import Annotated, ClassVar, Literal
+from collections.abc import Iterable
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import model_validator
 
-from nodeops.settings.providers.base import ProviderBase
-from nodeops.settings.values import Command, Duration, Interval
+from nodeops.settings.providers.power import PowerSettings, Secret, Variable
+from nodeops.settings.values import Command
 
 
-class CommandSettings(ProviderBase):
-    is_cloud: ClassVar[bool] = False
-
+class CommandSettings(PowerSettings):
     type: Literal["command"]
     start: Command
     stop: Command
     list: Command | None = None
-    max_parallel: Annotated[int, Field(ge=1, le=1000)] = 20
-    timeout: Interval = 120
-    list_lag: Duration = 10
+    status: Command | None = None
+    secrets: dict[Variable, Secret] = {}
     hardware: bool = True
 
     @property
     def is_hardware(self) -> bool:
         return self.hardware
+
+    def templates(self) -> Iterable[str]:
+        # Without a table of values, braces are the command's own.
+        return (*self.start, *self.stop, *(self.status or ())) if self.values else ()
+
+    @model_validator(mode="after")
+    def _lists_one_way(self) -> Self:
+        if self.list and self.status:
+            raise ValueError("give list or status, not both")
+        return self

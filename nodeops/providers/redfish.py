@@ -1,0 +1,133 @@
+"""Switches servers through their Redfish controllers."""
+
+import logging
+import ssl
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from typing import Any
+
+from sushy import PowerState, ResetType
+from sushy.connector import Connector
+from sushy.exceptions import SushyError
+from sushy.resources.system.system import System, SystemCollection
+
+from nodeops.durations import duration
+from nodeops.expiry import Expiry
+from nodeops.model import Failure, FailureKind, Launch, Machine, Status
+from nodeops.providers.power import HIDDEN, read_secret, switch_each
+from nodeops.providers.protocol import Report, Window
+from nodeops.providers.status import Survey, Unreadable
+from nodeops.settings.providers.redfish import RedfishSettings
+
+_SYSTEMS = "/redfish/v1/Systems"
+_QUOTED_CHARACTERS = 500
+
+# It logs each failure that it raises, which would be a line for every dead controller in every poll.
+logging.getLogger("sushy").setLevel(logging.CRITICAL)
+
+
+class _TimedConnector(Connector):  # type: ignore[misc]
+    """All its requests share one time limit, so that a late one cannot hit the server's next life."""
+
+    def __init__(self, url: str, verify: bool | str, seconds: float) -> None:
+        # One try: the library reads 0 as three, with sleeps between them.
+        super().__init__(url, verify=verify, server_side_retries=1)
+        self._seconds, self._expiry = seconds, Expiry(seconds)
+
+    def _op(self, *arguments: Any, **options: Any) -> Any:
+        if (left := self._expiry.left) <= 0:
+            raise Unreadable(f"timed out after {duration(self._seconds)}")
+        return super()._op(*arguments, **{**options, "timeout": left})
+
+
+class RedfishProvider:
+    """It uses basic authentication. A controller has few sessions, and a killed worker would leak them."""
+
+    def __init__(self, settings: RedfishSettings, nodes: Sequence[str], window: Window) -> None:
+        self._settings, self._window = settings, window
+        self._survey = Survey(nodes, settings.status_parallel)
+        self._paths: dict[str, str] = {}
+
+    def machines(self) -> list[Machine]:
+        password = read_secret(self._settings.password)
+
+        def is_on(node: str) -> bool:
+            with self._system(node, password, self._settings.status_timeout) as system:
+                if system.power_state is None:
+                    raise Unreadable("its controller reports no PowerState")
+                return system.power_state is not PowerState.OFF
+
+        return self._survey.machines(is_on)
+
+    def start(self, launch: Launch, nodes: Sequence[str], expiry: Expiry) -> Report:
+        def switch_on(node: str, system: System) -> None:
+            # Many controllers refuse a request for the state that they are in.
+            if system.power_state not in (PowerState.ON, PowerState.POWERING_ON):
+                system.reset_system(ResetType.ON)
+
+        return self._switch(nodes, switch_on, expiry)
+
+    def stop(self, machines: Sequence[Machine], progress: str, expiry: Expiry) -> Report:
+        overdue = {machine.node for machine in machines if machine.status is Status.DYING}
+
+        def switch_off(node: str, system: System) -> None:
+            if system.power_state is PowerState.OFF:
+                return
+            can_ask = ResetType.GRACEFUL_SHUTDOWN in system.get_allowed_reset_system_values()
+            if node in overdue or not (can_ask and self._settings.force_after):
+                system.reset_system(ResetType.FORCE_OFF)
+            elif system.power_state is not PowerState.POWERING_OFF:
+                system.reset_system(ResetType.GRACEFUL_SHUTDOWN)
+
+        return self._switch([machine.node for machine in machines], switch_off, expiry)
+
+    def sweep(self) -> None:
+        """A server leaves nothing behind."""
+
+    def check(self, pool: str, launch: Mapping[str, Any]) -> list[str]:
+        try:
+            ssl.create_default_context(cafile=self._settings.ca_file)
+        except OSError as error:
+            return [f"ca_file: cannot use {self._settings.ca_file}: {error.strerror}"]
+        return []
+
+    def _switch(self, nodes: Sequence[str], act: Callable[[str, System], None], expiry: Expiry) -> Report:
+        timeout, password = self._settings.timeout, read_secret(self._settings.password)
+
+        def switch(node: str) -> Failure | None:
+            try:
+                with self._system(node, password, timeout) as system:
+                    act(node, system)
+            except Unreadable as error:
+                return Failure(FailureKind.REJECTED, str(error))
+            return None
+
+        return switch_each(nodes, switch, self._window, timeout, expiry, self._settings.wave_pause)
+
+    @contextmanager
+    def _system(self, node: str, password: str, seconds: float) -> Iterator[System]:
+        """Raises Unreadable for whatever goes wrong with the controller, in the block too."""
+        settings = self._settings
+        verify = str(settings.ca_file) if settings.ca_file else settings.verify_tls
+        try:
+            with closing(_TimedConnector(settings.fill(settings.url, node), verify, seconds)) as connector:
+                # As bytes, or they would be sent in Latin-1.
+                connector.set_http_basic_auth(
+                    settings.fill(settings.username, node).encode(), password.encode()
+                )
+                yield System(connector, self._path(node, connector))
+        # The last three are how the library meets a reply that is not Redfish.
+        except (SushyError, OSError, ValueError, TypeError, AttributeError) as error:
+            self._paths.pop(node, None)
+            text = " ".join(str(error).replace(password, HIDDEN).split())
+            raise Unreadable(f"Redfish: {text[:_QUOTED_CHARACTERS]}") from None
+
+    def _path(self, node: str, connector: Connector) -> str:
+        if self._settings.system:
+            return f"{_SYSTEMS}/{self._settings.fill(self._settings.system, node)}"
+        if node not in self._paths:
+            found = SystemCollection(connector, _SYSTEMS).members_identities
+            if len(found) != 1:
+                raise Unreadable(f"its controller has {len(found)} systems; name one with `system`")
+            self._paths[node] = found[0]
+        return self._paths[node]

@@ -1,0 +1,53 @@
+"""Lists servers by asking each one's controller, in bounded time."""
+
+import random
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from nodeops.expiry import Expiry
+from nodeops.model import FailureKind, Machine, Status
+from nodeops.providers.protocol import ProviderError
+from nodeops.settings.providers.base import CALL_BUDGET
+
+_NOT_ASKED = "the poll ran out of time; raise status_parallel"
+
+
+class Unreadable(Exception):
+    """A controller did not say whether its server is on. The text holds no secret."""
+
+
+class Survey:
+    def __init__(self, nodes: Sequence[str], parallel: int, budget: float = CALL_BUDGET) -> None:
+        self._nodes, self._parallel, self._budget = nodes, parallel, budget
+        self._failed: set[str] = set()
+
+    def machines(self, is_on: Callable[[str], bool]) -> list[Machine]:
+        """Those that are on, and as PENDING those that cannot be read. If none can, that is an error."""
+        expiry = Expiry(self._budget)
+
+        def ask(node: str) -> Machine | None:
+            if expiry.passed:
+                return _unknown(node, _NOT_ASKED)
+            try:
+                found = Machine(node, node) if is_on(node) else None
+            except Unreadable as error:
+                self._failed.add(node)
+                return _unknown(node, str(error))
+            self._failed.discard(node)
+            return found
+
+        # Dead controllers are slow, so they go last. The rest take turns at being left out.
+        order = sorted(self._nodes, key=lambda node: (node in self._failed, random.random()))
+        with ThreadPoolExecutor(self._parallel) as threads:
+            machines = sorted(filter(None, threads.map(ask, order)), key=lambda machine: machine.id)
+        unknown = [machine for machine in machines if machine.status is Status.PENDING]
+        if unknown and len(unknown) == len(order):
+            first = min(unknown, key=lambda machine: machine.detail == _NOT_ASKED)
+            raise ProviderError(
+                FailureKind.OUTCOME_UNKNOWN, f"no server's power can be read; {first.node}: {first.detail}"
+            )
+        return machines
+
+
+def _unknown(node: str, why: str) -> Machine:
+    return Machine(node, node, status=Status.PENDING, detail=why)

@@ -1,0 +1,117 @@
+import subprocess
+
+import pytest
+
+from nodeops.errors import SettingsError
+from nodeops.model import Machine, Status
+from nodeops.providers import ProviderError
+from tests.providers.driver import Driver
+
+NODES = ["n1", "n2"]
+
+
+@pytest.fixture
+def drive(redis_url):
+    def drive(rack, nodes=NODES, **settings):
+        table = {
+            key: value for key, value in (rack.provider_settings() | settings).items() if value is not None
+        }
+        return Driver(table, redis_url=redis_url, nodes=nodes)
+
+    return drive
+
+
+def resets(rack):
+    return [kind for _, kind, _ in rack.resets]
+
+
+def test_a_server_is_asked_to_shut_down_and_is_forced_only_once_overdue(open_redfish, drive):
+    rack = open_redfish(NODES)
+    driver, rack.hung = drive(rack), {"n1"}
+    driver.start(driver.launch("n1"), crashing=True)
+    driver.stop([Machine("n1", "n1")])
+    assert rack.nodes() == ["n1"]
+    driver.stop([Machine("n1", "n1", status=Status.DYING)], crashing=True)
+    assert (rack.nodes(), resets(rack)) == ([], ["On", "GracefulShutdown", "ForceOff"])
+    assert not [path for _, path in rack.requests if "Session" in path]
+
+
+def test_without_a_grace_the_power_is_cut_at_once(open_redfish, drive):
+    rack = open_redfish(NODES)
+    driver = drive(rack, force_after=0)
+    driver.start(driver.launch("n1"))
+    driver.stop(driver.provider.machines())
+    assert resets(rack) == ["On", "ForceOff"]
+
+
+def test_a_controllers_only_system_is_found_once(open_redfish, drive):
+    rack = open_redfish(["1"])
+    driver = drive(rack, ["n1"], system=None)
+    driver.start(driver.launch("n1"))
+    rack.requests.clear()
+    assert (driver.nodes(), rack.requests) == (["n1"], [("GET", "/redfish/v1/Systems/1")])
+
+
+def test_one_of_several_systems_is_never_guessed(open_redfish, drive):
+    rack = open_redfish(NODES)
+    driver = drive(rack, system=None)
+    assert "has 2 systems" in driver.start(driver.launch("n1")).failed["n1"].message
+    assert rack.resets == []
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        ("404 Not Found", b"[]"),
+        ("503 Busy", b""),
+        ("200 OK", b"<html>"),
+        ("200 OK", b"[1]"),
+        ("200 OK", b'{"Id": "n1", "Name": "n1", "PowerState": "Sideways"}'),
+    ],
+)
+def test_a_broken_controller_is_unknown_and_its_stop_fails(open_redfish, drive, reply):
+    rack = open_redfish(NODES)
+    driver, rack.replies = drive(rack), {"n1": reply}
+    (machine,) = driver.provider.machines()
+    assert (machine.node, machine.status) == ("n1", Status.PENDING)
+    assert driver.stop([machine]).failed["n1"].kind == "rejected"
+
+
+def test_the_requests_for_one_server_share_a_time_limit(open_redfish, drive):
+    rack = open_redfish(["1"])
+    driver, rack.delay = drive(rack, ["n1"], system=None, timeout=1), 0.6
+    assert "timed out" in driver.start(driver.launch("n1")).failed["n1"].message
+    assert "POST" not in dict(rack.requests)
+
+
+def test_a_wrong_password_is_an_error_that_does_not_show_it(open_redfish, drive, monkeypatch):
+    monkeypatch.setenv("BMC_PASSWORD", "hunter2€")
+    with pytest.raises(ProviderError, match="401") as raised:
+        drive(open_redfish(NODES), password={"env": "BMC_PASSWORD"}).provider.machines()
+    assert "hunter2" not in str(raised.value)
+
+
+def test_a_certificate_must_be_trusted_unless_the_settings_say_otherwise(open_redfish, drive, tmp_path):
+    certificate, key = str(tmp_path / "bmc.pem"), str(tmp_path / "bmc.key")
+    make = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=bmc"]
+    make += ["-addext", "subjectAltName=IP:127.0.0.1", "-out", certificate, "-keyout", key]
+    subprocess.run(make, check=True, capture_output=True)
+    rack = open_redfish(NODES, tls=(certificate, key))
+    with pytest.raises(ProviderError, match="CERTIFICATE_VERIFY_FAILED"):
+        drive(rack).provider.machines()
+    assert rack.requests == []
+    assert drive(rack, ca_file=certificate).nodes() == drive(rack, verify_tls=False).nodes() == []
+    assert "ca_file: cannot use" in drive(rack, ca_file=key).provider.check("small", {})[0]
+
+
+@pytest.mark.parametrize(
+    ("settings", "mistake"),
+    [
+        ({"url": "https://admin:hunter2@127.0.0.1"}, "with no user, password or path$"),
+        ({"url": "https://{bmc}"}, r"uses {bmc}.* none for n\[1-2\]"),
+        ({"ca_file": "ca.pem", "verify_tls": False}, "ca_file has no effect"),
+    ],
+)
+def test_a_mistake_in_the_settings_is_named(open_redfish, drive, settings, mistake):
+    with pytest.raises(SettingsError, match=mistake):
+        drive(open_redfish(NODES), **settings)
