@@ -1,0 +1,10 @@
+"""Where and when OAR means to run a job."""
+
+from msgspec import Struct
+
+
+class Planned(Struct, frozen=True):
+    job: str
+    start: float
+    end: float
+    nodes: tuple[str, ...]

@@ -1,0 +1,121 @@
+"""Against a private PostgreSQL with OAR 2's schema."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import psycopg
+import pytest
+
+from nodeops.errors import SchedulerError
+from nodeops.model import PlacedJob
+from nodeops.sandbox import Ports
+from nodeops.schedulers.oar.database import Database
+from nodeops.schedulers.oar.plans import Planned
+
+pytestmark = pytest.mark.slow
+
+SCHEMA = Path("/usr/lib/oar/database/pg_structure.sql")
+PASSWORD = "se cr'et"
+CLUSTER = """
+INSERT INTO resources (network_address) VALUES ('n1'), ('n1'), ('n2'), ('n3'), ('');
+INSERT INTO jobs (job_id, state, job_name, job_user, launching_directory, checkpoint_signal) VALUES
+    (1, 'Terminated', 'old', 'u', '/', 0), (2, 'Suspended', NULL, 'u', '/', 0), (3, 'Waiting', 'new', 'u', '/', 0);
+INSERT INTO moldable_job_descriptions VALUES (11, 1, 60), (12, 2, 60), (13, 3, 600);
+INSERT INTO assigned_resources VALUES (11, 3, 'LOG'), (12, 1, 'CURRENT'), (12, 2, 'CURRENT'), (12, 5, 'CURRENT');
+INSERT INTO gantt_jobs_predictions_visu VALUES (12, 900), (13, 1000);
+INSERT INTO gantt_jobs_resources_visu VALUES (12, 1), (13, 1), (13, 2), (13, 3);
+"""
+
+
+@pytest.fixture(scope="module")
+def port():
+    initdb = max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
+    if not (initdb and SCHEMA.exists()):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(
+            "needs Debian's postgresql and oar-server-pgsql"
+        )
+    with tempfile.TemporaryDirectory() as folder, Ports() as ports:
+        as_owner = ["runuser", "-u", "postgres", "--"] if os.getuid() == 0 else []
+        if as_owner:
+            shutil.chown(folder, "postgres")
+
+        def run(program, *arguments):
+            argv = [*as_owner, initdb.with_name(program), "-D", "data", *arguments]
+            subprocess.run(argv, cwd=folder, check=True, timeout=120)
+
+        Path(folder, "password").write_text(PASSWORD)
+        Path(folder, "password").chmod(0o644)
+        run(
+            "initdb", "-N", "-U", "oar", "-A", "scram-sha-256", "--pwfile", "password", "--locale=C", "-EUTF8"
+        )
+        port = ports.take()
+        run("pg_ctl", "-w", "-l", "log", "-o", f"-h 127.0.0.1 -p {port} -k {folder} -F", "start")
+        try:
+            yield port
+        finally:
+            run("pg_ctl", "-w", "-m", "immediate", "stop")
+
+
+@pytest.fixture
+def sql(port):
+    with psycopg.connect(
+        host="127.0.0.1", port=port, user="oar", password=PASSWORD, dbname="postgres", autocommit=True
+    ) as connection:
+        connection.execute(
+            f"DROP SCHEMA public CASCADE; CREATE SCHEMA public; {SCHEMA.read_text()}; {CLUSTER}"
+        )
+        yield connection.execute
+
+
+def database(port, timeout=30, **changes):
+    conf = {"DB_HOSTNAME": "127.0.0.1", "DB_PORT": str(port), "DB_BASE_NAME": "postgres"}
+    return Database(conf | {"DB_BASE_PASSWD": PASSWORD} | changes, timeout)
+
+
+def test_a_job_is_placed_once_on_each_node_that_it_still_holds(port, sql):
+    assert database(port).placed_jobs() == {"n1": [PlacedJob("2", "", "u", requeueable=False)]}
+
+
+def test_only_waiting_jobs_are_planned(port, sql):
+    assert database(port).planned() == [Planned("3", 1000, 1600, ("n1", "n2"))]
+
+
+def test_a_row_with_a_span_covers_the_following_resources(port, sql):
+    sql("ALTER TABLE gantt_jobs_resources_visu ADD span integer DEFAULT 1")
+    sql("UPDATE gantt_jobs_resources_visu SET span = 2 WHERE resource_id = 3")
+    assert database(port).planned()[0].nodes == ("n1", "n2", "n3")
+
+
+def test_only_the_named_nodes_without_jobs_are_suspected(port, sql):
+    database(port).suspect(["n1", "n2", "x' OR '1'='1"])
+    assert sql("SELECT network_address FROM resources WHERE next_state = 'Suspected'").fetchall() == [("n2",)]
+
+
+def test_an_event_names_every_node_and_its_text_stays_text(port, sql):
+    text = "it's 100% off; " * 30
+    database(port).log_event("HALT_NODE", ["n2", "n1", "n2"], text)
+    database(port).log_event("HALT_NODE", [], text)
+    ((kind, job, description, date),) = sql("SELECT type, job_id, description, date FROM event_logs")
+    assert (kind, job, description, date) == ("HALT_NODE", 0, text[:255], pytest.approx(time.time(), abs=120))
+    assert sql("SELECT * FROM event_log_hostnames ORDER BY 2").fetchall() == [(1, "n1"), (1, "n2")]
+
+
+def test_a_statement_that_hangs_is_cut_off(port, sql):
+    sql("BEGIN; LOCK resources")
+    with pytest.raises(SchedulerError, match="statement timeout"):
+        database(port, timeout=1).placed_jobs()
+
+
+def test_a_wrong_password_is_reported_but_not_shown(port):
+    with pytest.raises(SchedulerError, match="password authentication failed") as caught:
+        database(port, DB_BASE_PASSWD="hunter two").planned()
+    assert "hunter" not in str(caught.value)
+
+
+def test_mysql_is_refused():
+    with pytest.raises(SchedulerError, match="not MySQL"):
+        Database({"DB_TYPE": "mysql"}, 1)
