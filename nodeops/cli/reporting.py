@@ -29,6 +29,8 @@ def status(settings: Settings, as_json: bool) -> None:
     on = _of(report.on, report.limits.max_nodes)
     price = _of(report.price_per_hour, report.limits.max_price_per_hour, ".2f")
     say(f"{report.cluster}: nodes on {on}; waiting jobs {report.waiting_jobs}; price per hour {price}")
+    if report.energy_saved_kwh or any(pool.watts for pool in settings.pools.values()):
+        say(f"energy saved {report.energy_saved_kwh:.1f} kWh; saving {report.watts_saved:.0f} W now")
     for problem in report.problems:
         say(f"problem: {problem}", colour="red")
     for notice in report.notices:

@@ -100,6 +100,7 @@ class Wish(Struct, frozen=True):
 
     on: bool
     until: float
+    at: float = 0
 
 
 class BlacklistKind(StrEnum):

@@ -2,7 +2,7 @@
 
 from nodeops.lifecycle import State
 from nodeops.model import Cause, Life, NodeRecord, Rest, SchedulerNode, Shutdown, Work
-from nodeops.plan import shutdowns
+from nodeops.plan import parking, shutdowns
 from nodeops.plan.draft import Draft
 from nodeops.plan.service import service_state
 from nodeops.settings import Pool
@@ -10,7 +10,7 @@ from nodeops.settings import Pool
 
 def adopt(draft: Draft, record: NodeRecord, node: SchedulerNode, pool: Pool) -> None:
     listed = draft.machines.get(record.name)
-    joined = node.up and node.registration != record.old_registration
+    joined = parking.is_up_anew(record, node)
     # Where the provider cannot list, the scheduler is the only witness.
     if not listed and (record.pool in draft.listed_at or not joined):
         return
@@ -25,9 +25,9 @@ def adopt(draft: Draft, record: NodeRecord, node: SchedulerNode, pool: Pool) -> 
     elif node.claim or (joined and not node.ours):
         state, reason = service_state(node)
         record = record.but(life=life, start_asked_by="").with_life(joined=True)
-        since = (
-            min(node.last_busy or now, now) if state is State.IDLE and not record.old_registration else now
-        )
+        # One that we knew to be off has only just woken, however old its last job.
+        was_off = record.old_registration or record.written_at
+        since = min(node.last_busy or now, now) if state is State.IDLE and not was_off else now
         draft.move(record, state, f"adopted: {reason}", since=since)
     else:
         timeout = pool.boot_timeout.for_count(1)

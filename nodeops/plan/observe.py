@@ -101,7 +101,16 @@ def _is_overdue(draft: Draft, record: NodeRecord) -> bool:
     """A power command that has failed is not waited out, once a list shows that it had no effect."""
     assert record.shutdown is not None
     failed = record.shutdown.error and draft.listed_at.get(record.pool, draft.now) > record.called_at
-    return draft.now > record.deadline or bool(failed and draft.settings.provider_of(record.pool).is_hardware)
+    return _is_late(draft, record) or bool(failed and draft.settings.provider_of(record.pool).is_hardware)
+
+
+def _is_late(draft: Draft, record: NodeRecord) -> bool:
+    """A server is not blamed for the time that its power command waited for a turn."""
+    shutdown = record.shutdown
+    assert shutdown is not None
+    if draft.settings.provider_of(record.pool).is_hardware and not shutdown.error:
+        return 0 < shutdown.stop_sent_at < draft.now - draft.settings.pools[record.pool].stop_timeout
+    return draft.now > record.deadline
 
 
 def _finish(draft: Draft, record: NodeRecord) -> None:
@@ -124,7 +133,7 @@ def _blacklist(draft: Draft, overdue: list[str]) -> None:
         record = draft.records[name]
         assert record.life is not None and record.shutdown is not None
         timeout = duration(draft.settings.pools[record.pool].stop_timeout)
-        late = f" {timeout} after the first try at a stop" if draft.now > record.deadline else ""
+        late = f" {timeout} after the first try at a stop" if _is_late(draft, record) else ""
         reason = f"its machine is still there{late}" + (
             f": {record.shutdown.error}" if record.shutdown.error else ""
         )

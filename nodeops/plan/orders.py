@@ -152,4 +152,10 @@ def _to_finish_stop(draft: Draft, record: NodeRecord, node: SchedulerNode, pool:
         or (draft.now > record.called_at + pause and not dying)
     ):
         return Work.SHUT_DOWN
+    # A halted passive node looks asleep, whatever became of its machine.
+    unmarked = (
+        node.passive and node.down and not (node.claim or node.busy) and node.ours != parking.BLACKLISTED
+    )
+    if record.state is State.BLACKLISTED and unmarked:
+        return Work.WITHHOLD
     return Work.PROBE if shutdown.stop_sent_at and record.pool not in draft.listed_at else None

@@ -1,13 +1,16 @@
 """How a node without a machine must stand in the scheduler."""
 
+from nodeops.lifecycle import State
 from nodeops.model import BlacklistKind, NodeRecord, Power, SchedulerNode, Work
 from nodeops.plan.draft import Draft
 from nodeops.settings import Pool
 
+BLACKLISTED = "blacklisted"
+
 
 def reason(record: NodeRecord, node: SchedulerNode) -> str:
-    if _is_barred(record):
-        return "blacklisted"
+    if _is_barred(record) or (record.state is State.BLACKLISTED and record.has_machine):
+        return BLACKLISTED
     return "withheld" if node.power else "off"
 
 
@@ -44,7 +47,12 @@ def is_done(draft: Draft, record: NodeRecord, node: SchedulerNode, pool: Pool) -
 
 def runs_unknown_machine(record: NodeRecord, node: SchedulerNode) -> bool:
     """Whether a node that we have no machine for may be up on one that we cannot see."""
-    return node.up and node.registration != record.old_registration and not record.shutdown
+    return is_up_anew(record, node) and not record.shutdown
+
+
+def is_up_anew(record: NodeRecord, node: SchedulerNode) -> bool:
+    """Up, and not just on its last machine's word. A passive node's registrations all look alike."""
+    return node.up and (node.passive or node.registration != record.old_registration)
 
 
 def _is_barred(record: NodeRecord) -> bool:

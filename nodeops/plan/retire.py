@@ -43,6 +43,8 @@ def retire_idle(fleet: Fleet) -> None:
         for record in sorted((draft.records[node] for node in roll.idle), key=lambda record: record.since):
             if reason := must_stay(fleet, record) or _too_soon(draft, record, pool):
                 draft.notes.setdefault(record.name, reason)
+            elif record.is_wished(False, draft.now):
+                retire(fleet, record, "idle, and the scheduler asked for a halt", timely=True)
             else:
                 retire(fleet, record, f"idle for {duration(pool.idle_timeout)}", timely=True)
 
@@ -63,9 +65,9 @@ def _too_soon(draft: Draft, record: NodeRecord, pool: Pool) -> str | None:
     assert record.life is not None
     # A short job can come and go between two polls. An adopted node may have been idle since before that.
     idle_since = max(record.since, min(draft.nodes[record.name].last_busy, draft.now))
-    if record.is_wished(False, draft.now):
-        # The scheduler has done the timing, but a node that has just woken still gets its idle time.
-        idle_since = record.life.joined_at
+    if record.wish and record.is_wished(False, draft.now) and record.wish.at >= idle_since:
+        # The scheduler has timed this idle spell, but a node that has just woken still gets its idle time.
+        idle_since = min(idle_since, max(record.life.joined_at, record.life.started_at))
     if draft.now < idle_since + pool.idle_timeout:
         return f"idle for less than {duration(pool.idle_timeout)}"
     if not is_open(pool.shutdown_windows, draft.now - record.life.started_at):

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 
+from nodeops.lifecycle import State
 from nodeops.plan.demand import say_why_short
 from nodeops.plan.fleet import Fleet
 
@@ -18,26 +19,68 @@ def keep_spares(fleet: Fleet, may_grow: bool) -> None:
             if may_grow and len(spares) < pool.spare_nodes:
                 say_why_short(fleet, name, reason, len(spares))
             fleet.kept.update(dict.fromkeys(spares, reason))
+    if draft.snapshot.scheduler.keep_alive:
+        _keep_alive(fleet, for_work, may_grow)
+
+
+def _keep_alive(fleet: Fleet, for_work: Collection[str], may_grow: bool) -> None:
+    draft = fleet.draft
     cheapest = sorted(draft.settings.pools, key=lambda name: draft.settings.pools[name].price_per_hour)
-    for rule in draft.snapshot.scheduler.keep_alive:
+    rules = [rule for rule in draft.snapshot.scheduler.keep_alive if rule.count]
+    needs = []
+    # Narrow rules go first, since what they boot may serve the wide ones too.
+    for rule in sorted(rules, key=lambda rule: len(rule.nodes)):
         reason, members = f"keep-alive {rule.text}:{rule.count}", frozenset(rule.nodes)
         count = rule.count - _idle_outsiders(fleet, members)
-        spares = [node for node in _free(fleet, cheapest, for_work) if node in members][: max(count, 0)]
+        spares = {node for node in _free(fleet, cheapest, for_work) if node in members}
         for name in cheapest if may_grow else ():
             while len(spares) < count and (node := fleet.grow(name, reason, among=members)):
-                spares.append(node)
+                spares.add(node)
         if may_grow and len(spares) < count:
             draft.alert("short", f"{reason} lacks {count - len(spares)} idle nodes, and no more can boot")
-        fleet.kept.update(dict.fromkeys(spares, reason))
+        needs.append((reason, members, count))
+    free = _free(fleet, cheapest, for_work)
+    idle = [node for node in free if draft.records[node].state is State.IDLE]
+    # Until it has joined, a booting node is no reason to let an idle one go.
+    _keep_the_needed(fleet, idle, needs)
+    _keep_the_needed(
+        fleet,
+        [node for node in free if draft.records[node].state is not State.IDLE or _stays_anyway(fleet, node)],
+        needs,
+    )
+
+
+def _keep_the_needed(fleet: Fleet, free: list[str], needs: list[tuple[str, frozenset[str], int]]) -> None:
+    """Let nodes go one by one, the worst spare first, and keep each whose loss would break a rule."""
+    surplus = [len(members.intersection(free)) - count for _, members, count in needs]
+    for node in reversed(free):
+        if _stays_anyway(fleet, node):
+            continue
+        covering = [index for index, (_, members, _) in enumerate(needs) if node in members]
+        if broken := [needs[index][0] for index in covering if surplus[index] <= 0]:
+            fleet.kept[node] = broken[0]
+        else:
+            for index in covering:
+                surplus[index] -= 1
 
 
 def _free(fleet: Fleet, pools: Iterable[str], for_work: Collection[str]) -> list[str]:
-    """Nodes that must stay anyway make the cheapest spares. The rest are in a fixed order, lest they take turns."""
+    """The best spares first: those that must stay anyway, then those not asked to halt.
+
+    The rest are in a fixed order, lest they take turns.
+    """
     draft, rolls = fleet.draft, [fleet.rolls[name] for name in pools]
     idle = [node for roll in rolls for node in roll.idle]
-    idle.sort(key=lambda node: not (node in fleet.kept or draft.stay_reason(draft.records[node])))
+    idle.sort(
+        key=lambda node: (not _stays_anyway(fleet, node), draft.records[node].is_wished(False, draft.now))
+    )
     booting = [node for roll in rolls for node in roll.booting]
     return [node for node in (*idle, *booting) if node not in for_work and not draft.nodes[node].reservations]
+
+
+def _stays_anyway(fleet: Fleet, node: str) -> bool:
+    record = fleet.draft.records[node]
+    return node in fleet.kept or (record.state is State.IDLE and bool(fleet.draft.stay_reason(record)))
 
 
 def _idle_outsiders(fleet: Fleet, members: Collection[str]) -> int:

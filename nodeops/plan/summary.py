@@ -5,6 +5,7 @@ from nodeops.model import PoolSummary, Summary, Wait
 from nodeops.plan import limits, pool_health
 from nodeops.plan.draft import Draft
 from nodeops.plan.shutdowns import pause_of
+from nodeops.settings import Pool
 
 
 def summarise(draft: Draft, waiting: tuple[Wait, ...]) -> Summary:
@@ -19,7 +20,7 @@ def summarise(draft: Draft, waiting: tuple[Wait, ...]) -> Summary:
             paused=pause_of(draft.snapshot.pauses, name) is not None,
             health=draft.health[name],
             machines=used[name].paid,
-            watts_saved=max(len(pool.nodes) - used[name].paid, 0) * pool.watts,
+            watts_saved=pool.watts * _kept_off(draft, pool) if pool.watts else 0,
         )
         for name, pool in draft.settings.pools.items()
     }
@@ -36,4 +37,13 @@ def summarise(draft: Draft, waiting: tuple[Wait, ...]) -> Summary:
         price_per_hour=round(sum(limits.price(draft, name, use) for name, use in used.items()), 6),
         waiting_jobs=sum(len(wait.jobs) for wait in waiting),
         alerts=tuple(draft.alerts),
+    )
+
+
+def _kept_off(draft: Draft, pool: Pool) -> int:
+    """The nodes that would be on but for us: not the broken, the claimed or those that were never seen."""
+    return sum(
+        draft.records[name].state is State.OFF and name not in draft.machines and not (node.up or node.claim)
+        for name in pool.nodes
+        if (node := draft.nodes.get(name))
     )

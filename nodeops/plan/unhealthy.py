@@ -6,6 +6,7 @@ from nodeops.lifecycle import JOINED, State
 from nodeops.model import Cause, NodeRecord, SchedulerNode
 from nodeops.plan.draft import Draft
 from nodeops.plan.machines import loss
+from nodeops.plan.waking import is_wanted
 from nodeops.settings import Pool
 
 _ALWAYS_ALLOWED = 2
@@ -51,7 +52,9 @@ def _death(draft: Draft, record: NodeRecord, node: SchedulerNode, pool: Pool) ->
         return f"the scheduler found it dead: {node.fault}"
     elif (
         record.state is State.DOWN
-        and not (node.claim or node.passive)
+        and not node.claim
+        # Someone put such a node on standby, and there it stays until the scheduler wants it woken.
+        and (not node.passive or is_wanted(draft, record, node))
         and draft.now - record.since > pool.boot_timeout.for_count(1)
     ):
         return f"it has been down for {duration(draft.now - record.since)}"

@@ -26,7 +26,7 @@ def wake_requested(fleet: Fleet) -> None:
     for pool in fleet.scheduler_pools:
         for name in draft.settings.pools[pool].nodes:
             record, node = draft.records[name], draft.nodes.get(name)
-            if node is None or node.claim or not _is_wanted(draft, record, node):
+            if node is None or node.claim or not is_wanted(draft, record, node):
                 continue
             job = _job_of(node)
             reason = f"the scheduler wants it for job {job}" if job else "the scheduler wants it"
@@ -66,7 +66,7 @@ def withhold_beyond_limits(fleet: Fleet) -> None:
             draft.notes.setdefault(name, f"withheld from the scheduler by {limit}")
 
 
-def _is_wanted(draft: Draft, record: NodeRecord, node: SchedulerNode) -> bool:
+def is_wanted(draft: Draft, record: NodeRecord, node: SchedulerNode) -> bool:
     return node.power is Power.WAKING or bool(node.planned_for) or record.is_wished(True, draft.now)
 
 
@@ -91,6 +91,9 @@ def _answer(fleet: Fleet, job: str, records: list[NodeRecord]) -> None:
     obstacle = _obstacle(fleet, needs)
     if obstacle and not can_return and _may_insist(fleet, records, needs):
         obstacle = None
+    # Requests that name no job come one by one, and a breaker tries only the first.
+    if not (obstacle or job or nodes[0].power or fleet.breaker_allows(records[0].pool)):
+        obstacle = f"the breaker of pool {records[0].pool} is trying another node"
     if not obstacle:
         reason = f"the scheduler woke it for job {job}" if job else "the scheduler woke it"
         for record in records:

@@ -138,7 +138,7 @@ class Requests:
     def wish(self, names: Sequence[str], on: bool) -> None:
         """Pass on the scheduler's request to wake or halt nodes. The planner grants it if and when it can."""
         pool_of, now = self.settings.pool_of, self.store.now()
-        wish = Wish(on, now + _WISH_SECONDS)
+        wish = Wish(on, now + _WISH_SECONDS, now)
         self.store.records.update(
             names,
             lambda old: Move(old, old.but(wish=wish)),

@@ -10,6 +10,7 @@ from nodeops.model import (
     Cause,
     Failure,
     Hardware,
+    KeepAlive,
     Life,
     Machine,
     Memory,
@@ -20,6 +21,7 @@ from nodeops.model import (
     SchedulerView,
     Shutdown,
     Snapshot,
+    Wish,
     provider_poll,
 )
 from nodeops.plan import plan
@@ -37,6 +39,12 @@ class Cloud(ProviderBase):
 
 class Rack(ProviderBase):
     is_cloud = False
+
+
+class Servers(Rack):
+    @property
+    def is_hardware(self):
+        return True
 
 
 def settings_of(pools, provider=Cloud, limits=None, policy=None):
@@ -68,6 +76,7 @@ class Scene:
         self.settings = settings_of(pools, provider, limits, policy)
         self.now = 100.0 * HOUR
         self.records, self.nodes, self.machines = {}, {}, {}
+        self.keep_alive, self.can_list = (), True
         self.queue, self.polls, self.pauses, self.resets, self.memory = [], {}, {}, {}, Memory()
         for name, pool in self.settings.pool_of.items():
             self.records[name] = NodeRecord(name, pool)
@@ -143,8 +152,8 @@ class Scene:
     def snapshot(self):
         return Snapshot(
             dict(self.records),
-            SchedulerView(dict(self.nodes), queue_of(self.queue)),
-            {"p": tuple(self.machines.values())},
+            SchedulerView(dict(self.nodes), queue_of(self.queue), self.keep_alive),
+            {"p": tuple(self.machines.values()) if self.can_list else None},
             {SCHEDULER: Poll(self.now), PROVIDER: Poll(self.now)} | self.polls,
             self.memory,
             dict(self.pauses),
@@ -187,3 +196,31 @@ class Scene:
 
     def __getitem__(self, name):
         return self.records[name]
+
+
+class PassiveScene(Scene):
+    """Servers under a scheduler that only plans, as OAR does."""
+
+    def __init__(self, limits=None, **pool):
+        super().__init__(Servers, limits, a={"demand": "scheduler"} | pool)
+        self.node(" ".join(self.nodes), passive=True)
+
+    def join(self, names):
+        return self.node(names, up=True, down=False, ours="", registration="alive", planned_for="")
+
+    def standby(self, names, **changes):
+        return self.node(names, up=False, down=True, registration="", **changes)
+
+    def stopping(self, names):
+        return super().stopping(names).standby(names)
+
+    def wish(self, names, on):
+        return self.record(names, wish=Wish(on, self.now + 75, self.now))
+
+    def rule(self, names, count):
+        self.keep_alive += (KeepAlive(names, count, tuple(names.split())),)
+        return self
+
+    def done(self, names, **changes):
+        """A worker has finished the order, which made these changes in the scheduler."""
+        return self.node(names, **changes).record(names, work=None, written_at=self.now)
