@@ -29,6 +29,7 @@ _MODULES = {
         "resume",
     ),
     "hook": ("hook",),
+    "greta": ("greta",),
     "up": ("up",),
     "run": ("run",),
     "demo": ("demo",),
