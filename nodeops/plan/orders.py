@@ -108,7 +108,7 @@ def _needed(draft: Draft, record: NodeRecord, node: SchedulerNode, pool: Pool) -
         return Work.SEAL
     if not life.accepted:
         return _to_start(draft, record, life, node, pool)
-    if life.machine and life.machine.address and life.machine.address != node.address:
+    if life.machine and life.machine.address not in ("", node.address) and not node.passive:
         return Work.SET_ADDRESS
     if record.state is State.BOOTING:
         heard = has_registered(record, node) or (node.passive and pool.ready is not None)

@@ -2,7 +2,7 @@
 
 from nodeops.schedulers.protocol import Scheduler
 from nodeops.settings import Settings
-from nodeops.settings.schedulers import SlurmSettings
+from nodeops.settings.schedulers import OarSettings, SlurmSettings
 
 __all__ = ["Scheduler", "open_scheduler"]
 
@@ -14,4 +14,8 @@ def open_scheduler(settings: Settings) -> Scheduler:
             from nodeops.schedulers.slurm import Slurm
 
             return Slurm(found, settings.scheduler_chosen)
+        case OarSettings() as found:
+            from nodeops.schedulers.oar.adapter import Oar
+
+            return Oar(found)
     raise AssertionError("the scheduler has no adapter")

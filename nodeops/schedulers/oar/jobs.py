@@ -1,0 +1,92 @@
+"""OAR's jobs and its plan for them, from `oarstat`."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from nodeops.errors import SchedulerError
+from nodeops.model import PlacedJob, Queue, Wait
+from nodeops.schedulers.oar.plans import Planned
+
+WAITING = "Waiting"
+_ENDED = ("Terminated", "Error")
+
+
+class OarJob(msgspec.Struct, frozen=True):
+    state: str
+    name: str | None = None
+    owner: str = ""
+    properties: str | None = None
+    reservation: str = "None"
+    types: tuple[str, ...] = ()
+    assigned_network_address: tuple[str | None, ...] = ()
+
+    @property
+    def ignores_drains(self) -> bool:
+        """Whether it may yet be placed on a drained node. An accepted reservation keeps the nodes that it has."""
+        heeds = "drain='NO'" in (self.properties or "").replace(" ", "")
+        return self.state == WAITING and self.reservation != "Scheduled" and not heeds
+
+    @property
+    def runs_on_standby(self) -> bool:
+        return any(kind.endswith("=standby") for kind in self.types)
+
+
+class _Booking(msgspec.Struct):
+    state: str
+    start_time: int
+    stop_time: int
+    network_address: tuple[str | None, ...]
+
+
+class _Gantt(msgspec.Struct):
+    jobs: dict[str, _Booking] | None
+
+
+def parse_jobs(printed: Any) -> dict[str, OarJob]:
+    try:
+        return msgspec.convert({} if printed is None else printed, dict[str, OarJob], strict=False)
+    except msgspec.ValidationError as error:
+        raise SchedulerError(f"cannot understand what oarstat printed: {error}") from None
+
+
+def parse_gantt(printed: Any) -> list[Planned]:
+    try:
+        bookings = msgspec.convert(printed, _Gantt, strict=False).jobs or {}
+    except msgspec.ValidationError as error:
+        raise SchedulerError(f"cannot understand what oarstat --gantt printed: {error}") from None
+    return [
+        Planned(job, each.start_time, each.stop_time, tuple(sorted(set(filter(None, each.network_address)))))
+        for job, each in bookings.items()
+        if each.state == WAITING
+    ]
+
+
+def placed_jobs(jobs: Mapping[str, OarJob]) -> dict[str, list[PlacedJob]]:
+    placed = defaultdict(list)
+    for job_id, job in jobs.items():
+        for node in set(filter(None, job.assigned_network_address)) if job.state not in _ENDED else ():
+            placed[node].append(PlacedJob(job_id, job.name or "", job.owner, requeueable=False))
+    return placed
+
+
+def queue_of(jobs: Mapping[str, OarJob], plans: Sequence[Planned], asleep: Iterable[str]) -> Queue:
+    """OAR chooses the nodes, so no job is demand; each only gets a reason."""
+    planned, off = {plan.job: plan for plan in plans}, frozenset(asleep)
+    waits = defaultdict(list)
+    for job_id in sorted(jobs, key=lambda job_id: (len(job_id), job_id)):
+        if reason := _why_waiting(jobs[job_id], planned.get(job_id), off):
+            waits[reason].append(job_id)
+    return Queue(blocked=tuple(Wait(tuple(ids), reason) for reason, ids in waits.items()))
+
+
+def _why_waiting(job: OarJob, plan: Planned | None, asleep: frozenset[str]) -> str | None:
+    if job.state != WAITING:
+        return "it is held in OAR" if job.state == "Hold" else None
+    if plan is None:
+        return "OAR has not planned it to start soon"
+    if asleep.isdisjoint(plan.nodes):
+        return "OAR has planned it on nodes that are on"
+    return "OAR has planned it on nodes that must wake first"

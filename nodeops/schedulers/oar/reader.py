@@ -1,0 +1,95 @@
+"""Reads OAR: through its commands, and for OAR 3's placements and plan through its database."""
+
+import time
+from collections.abc import Collection
+
+from nodeops.errors import SchedulerError
+from nodeops.model import KeepAlive, SchedulerNode, SchedulerView
+from nodeops.schedulers.oar import selections
+from nodeops.schedulers.oar.commands import Commands
+from nodeops.schedulers.oar.conf import read_conf
+from nodeops.schedulers.oar.database import Database
+from nodeops.schedulers.oar.hosts import Host, parse_hosts
+from nodeops.schedulers.oar.jobs import WAITING, OarJob, parse_gantt, parse_jobs, placed_jobs, queue_of
+from nodeops.schedulers.oar.keep_alive import parse_rules
+from nodeops.schedulers.oar.nodes import Workload, nodes_of
+from nodeops.schedulers.oar.timing import Timing, timing_of
+from nodeops.settings.schedulers import OarSettings
+
+_MEMBERS_FRESH_SECONDS = 60
+
+
+class Reader:
+    def __init__(self, settings: OarSettings) -> None:
+        self.settings = settings
+        self.commands = Commands(settings)
+        self._members: dict[str, tuple[float, tuple[str, ...]]] = {}
+
+    def conf(self) -> dict[str, str]:
+        return read_conf(self.settings.conf)
+
+    def timing(self) -> Timing:
+        return timing_of(self.conf())
+
+    def database(self) -> Database:
+        return Database(self.conf(), self.settings.timeout)
+
+    def view(self) -> SchedulerView:
+        timing, keep_alive = self.timing(), self.keep_alive()
+        hosts, work = self.all_hosts(), self._workload(timing)
+        nodes = nodes_of(hosts, work, timing, time.time())
+        asleep = (name for name, node in nodes.items() if not node.up)
+        return SchedulerView(nodes, queue_of(work.jobs, work.plans, asleep), keep_alive)
+
+    def nodes(self, names: Collection[str]) -> dict[str, SchedulerNode]:
+        if not (hosts := self.hosts(names)):
+            return {}
+        timing = self.timing()
+        return nodes_of(hosts, self._workload(timing), timing, time.time())
+
+    def all_hosts(self) -> dict[str, Host]:
+        return parse_hosts(self.commands.json("oarnodes"))
+
+    def hosts(self, names: Collection[str]) -> dict[str, Host]:
+        return {name: host for some in selections.named(names) for name, host in self.matching(some).items()}
+
+    def matching(self, condition: str) -> dict[str, Host]:
+        return parse_hosts(self.commands.json("oarnodes", "--sql", condition))
+
+    def jobs(self) -> dict[str, OarJob]:
+        # OAR 2 prints all that we need without -f, which costs several more queries for each job.
+        return parse_jobs(self.commands.json("oarstat", *(["-f"] if self.settings.version == 3 else [])))
+
+    def keep_alive(self) -> tuple[KeepAlive, ...]:
+        text = self.settings.keep_alive
+        if text is None:
+            text = self.conf().get("ENERGY_SAVING_NODES_KEEPALIVE", "")
+        try:
+            rules = parse_rules(text)
+        except ValueError as error:
+            raise SchedulerError(f"ENERGY_SAVING_NODES_KEEPALIVE in oar.conf: {error}") from None
+        return tuple(KeepAlive(rule, count, self._members_of(rule)) for rule, count in rules if count)
+
+    def _members_of(self, rule: str) -> tuple[str, ...]:
+        until, members = self._members.get(rule, (0, ()))
+        if time.monotonic() >= until:
+            try:
+                members = tuple(sorted(self.matching(rule)))
+            except SchedulerError as error:
+                raise SchedulerError(f"cannot apply the keep-alive rule {rule}: {error}") from None
+            self._members[rule] = time.monotonic() + _MEMBERS_FRESH_SECONDS, members
+        return members
+
+    def _workload(self, timing: Timing) -> Workload:
+        jobs = self.jobs()
+        if self.settings.version == 3:
+            database = self.database()
+            # The plan first, so that a job that starts between the two reads shows in one of them.
+            plans = database.planned()
+            return Workload(jobs, database.placed_jobs(), plans)
+        if all(job.state != WAITING for job in jobs.values()):
+            return Workload(jobs, placed_jobs(jobs), ())
+        now = time.time()
+        ends = (time.gmtime(moment) for moment in (now, now + timing.keep_ahead + 1))
+        span = ",".join(time.strftime("%Y-%m-%d %H:%M:%S", end) for end in ends)
+        return Workload(jobs, placed_jobs(jobs), parse_gantt(self.commands.json("oarstat", "--gantt", span)))

@@ -1,0 +1,59 @@
+"""The SQL conditions that choose resources for `--sql`. OAR pastes them into its queries unescaped."""
+
+from collections.abc import Iterable, Iterator
+
+from nodeops.errors import SchedulerError
+from nodeops.hostlist import check_name
+
+_NAMES_AT_ONCE = 250
+_HEEDS_DRAIN = "LIKE '%drain=''NO''%'"
+_WAITING = "SELECT 1 FROM jobs j WHERE j.state = 'Waiting'"
+
+# A core that an administrator has declared Dead stays so, whatever its node does.
+NOT_DEAD = "state <> 'Dead'"
+JOBLESS = (
+    "network_address NOT IN (SELECT r.network_address FROM resources r"
+    " JOIN assigned_resources a ON a.resource_id = r.resource_id WHERE a.assigned_resource_index = 'CURRENT')"
+)
+HAS_DRAIN_RULE = (
+    "EXISTS (SELECT 1 FROM admission_rules a"
+    f" WHERE a.enabled = 'YES' AND REPLACE(a.rule, ' ', '') {_HEEDS_DRAIN})"
+)
+
+
+def named(names: Iterable[str]) -> Iterator[str]:
+    """Conditions that together choose these nodes. None for no names: OAR would act on the local host."""
+    try:
+        quoted = [f"'{check_name(name)}'" for name in sorted(names)]
+    except ValueError as error:
+        raise SchedulerError(str(error)) from None
+    for start in range(0, len(quoted), _NAMES_AT_ONCE):
+        yield f"network_address IN ({','.join(quoted[start : start + _NAMES_AT_ONCE])})"
+
+
+def out_of_reach(planned_before: float, drained_before: float) -> str:
+    """Drained nodes on which no job can be about to start.
+
+    A scheduling pass that began before the drain may still place a job there, and so may any pass for a job
+    that was admitted without drain='NO'.
+    """
+    planned = (
+        "SELECT r.network_address FROM resources r"
+        " JOIN gantt_jobs_resources g ON g.resource_id = r.resource_id"
+        " JOIN gantt_jobs_predictions p ON p.moldable_job_id = g.moldable_job_id"
+        " JOIN moldable_job_descriptions m ON m.moldable_id = g.moldable_job_id"
+        " JOIN jobs j ON j.job_id = m.moldable_job_id"
+        f" WHERE j.state = 'Waiting' AND p.start_time <= {int(planned_before)}"
+    )
+    just_drained = (
+        "SELECT r.network_address FROM resources r JOIN resource_logs l ON l.resource_id = r.resource_id"
+        f" WHERE l.attribute = 'drain' AND l.date_stop = 0 AND l.date_start >= {int(drained_before)}"
+    )
+    heedless = (
+        f"{_WAITING} AND j.reservation <> 'Scheduled'"
+        f" AND REPLACE(COALESCE(j.properties, ''), ' ', '') NOT {_HEEDS_DRAIN}"
+    )
+    return (
+        f"drain = 'YES' AND network_address NOT IN ({planned}) AND NOT EXISTS ({heedless})"
+        f" AND (NOT EXISTS ({_WAITING}) OR network_address NOT IN ({just_drained}))"
+    )

@@ -1,0 +1,27 @@
+"""The times in oar.conf that say how far ahead to look."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from nodeops.errors import SchedulerError
+
+# A poll may come this long after the moment at which OAR would have asked for the node.
+_WAKE_MARGIN = 30
+
+
+class Timing(NamedTuple):
+    wake_ahead: int  # a node wakes for a job that starts within this many seconds
+    keep_ahead: int  # and stays on for one that starts within this many
+    longest_pass: int
+
+
+def timing_of(conf: Mapping[str, str]) -> Timing:
+    def seconds(key: str, default: int) -> int:
+        text = conf.get(key) or str(default)
+        if not text.isdecimal():
+            raise SchedulerError(f"{key} in oar.conf must be a number of seconds, not {text!r}")
+        return int(text)
+
+    wake = seconds("SCHEDULER_NODE_MANAGER_WAKEUP_TIME", 1) + _WAKE_MARGIN
+    keep = max(seconds("SCHEDULER_NODE_MANAGER_SLEEP_TIME", 0), wake)
+    return Timing(wake, keep, seconds("SCHEDULER_TIMEOUT", 30))

@@ -1,0 +1,123 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from nodeops.errors import SchedulerError
+from nodeops.model import PlacedJob
+from nodeops.schedulers.oar.hosts import parse_hosts
+from nodeops.schedulers.oar.jobs import parse_gantt, parse_jobs, placed_jobs, queue_of
+from nodeops.schedulers.oar.marks import Mark, Stance, parse_mark
+from nodeops.schedulers.oar.nodes import Workload, nodes_of
+from nodeops.schedulers.oar.plans import Planned
+from nodeops.schedulers.oar.timing import timing_of
+
+NOW = 1798197974
+FIRST, SECOND, THIRD = "127.0.0.2", "127.0.0.3", "127.0.0.4"
+TIMING = timing_of({"SCHEDULER_NODE_MANAGER_WAKEUP_TIME": "60", "SCHEDULER_NODE_MANAGER_SLEEP_TIME": "600"})
+
+
+def captured(name):
+    return json.loads((Path(__file__).parent / f"captured/{name}.json").read_text())
+
+
+def nodes_from(resources, jobs=None, plans=()):
+    jobs = parse_jobs(jobs)
+    return nodes_of(parse_hosts(resources), Workload(jobs, placed_jobs(jobs), plans), TIMING, NOW)
+
+
+def node_with(*cores, jobs=None, plans=()):
+    sample = captured("oar2-oarnodes-standby")["1"]
+    return nodes_from([sample | core for core in cores], jobs, plans)[FIRST]
+
+
+def test_standby_nodes_are_down_and_those_in_the_plan_are_wanted():
+    jobs, plans = captured("oar2-oarstat-waiting"), parse_gantt(captured("oar2-oarstat-gantt-waiting"))
+    nodes = nodes_from(captured("oar2-oarnodes-standby"), jobs, plans)
+    assert {name: node.planned_for for name, node in nodes.items()} == {FIRST: "1", SECOND: "1", THIRD: ""}
+    assert {(node.down, node.claim, node.hardware.cpus) for node in nodes.values()} == {(True, "", 2)}
+    (wait,) = queue_of(parse_jobs(jobs), plans, nodes).blocked
+    assert (wait.jobs, wait.reason) == (("1",), "OAR has planned it on nodes that must wake first")
+
+
+def test_a_running_job_shows_from_either_command():
+    running = captured("oar2-oarnodes-running")
+    assert [name for name, node in sorted(nodes_from(running).items()) if node.busy] == [FIRST, SECOND]
+    absent = nodes_from(captured("oar2-oarnodes-standby"), captured("oar2-oarstat-running"))
+    assert absent[FIRST].jobs == (PlacedJob("1", "", "oartest", requeueable=False),)
+
+
+def test_a_job_that_has_ended_holds_no_node():
+    assert not placed_jobs(parse_jobs(captured("oar2-oarstat-killed")))
+
+
+def test_oar_3_prints_a_list_of_resources_and_jobs_with_other_fields():
+    jobs = captured("oar3-oarstat-waiting")
+    nodes = nodes_from(captured("oar3-oarnodes"), jobs, [Planned("1", NOW, NOW + 600, (FIRST, SECOND))])
+    assert (nodes[FIRST].down, nodes[FIRST].planned_for) == (True, "1")
+    assert (nodes[SECOND].up, nodes[SECOND].pinned) == (True, "planned for job 1")
+    assert queue_of(parse_jobs(jobs), [], ()).blocked[0].jobs == ("1",)
+
+
+@pytest.mark.parametrize(
+    ("core", "ours", "fault", "claim"),
+    [
+        ({"state": "Dead", "nodeops": "standby: off"}, "", "", "Dead"),
+        ({"drain": "YES"}, "", "", "drained"),
+        ({"drain": "YES", "state": "Alive", "nodeops": "standby: waking"}, "", "", "drained"),
+        ({"available_upto": 0, "nodeops": "standby: off"}, "", "", "Absent"),
+        ({"available_upto": NOW - 1}, "", "", "Absent"),
+        ({"available_upto": 0, "drain": "YES", "nodeops": "maintenance: blacklisted"}, "blacklisted", "", ""),
+        ({"state": "Suspected", "drain": "YES", "nodeops": "drained: blacklisted"}, "blacklisted", "", ""),
+        ({"state": "Suspected", "nodeops": "standby: waking"}, "", "Suspected", ""),
+        ({"state": "Alive", "nodeops": "standby: waking"}, "waking", "", ""),
+        ({"nodeops": "someone's note"}, "", "", ""),
+    ],
+)
+def test_a_mark_makes_ours_only_what_we_did(core, ours, fault, claim):
+    node = node_with(core)
+    assert (node.ours, node.fault, node.claim.partition(",")[0]) == (ours, fault, claim)
+
+
+def test_one_dead_core_does_not_take_its_node_out():
+    node = node_with({"state": "Dead"}, {"state": "Alive"})
+    assert (node.up, node.claim, node.hardware.cpus) == (True, "", 1)
+
+
+def test_a_node_counts_as_up_while_a_change_to_or_from_alive_is_queued():
+    assert node_with({"next_state": "Alive"}).up
+    assert node_with({"state": "Alive", "next_state": "Absent"}).up
+
+
+@pytest.mark.parametrize(("upto", "pinned"), [(0, True), (2147483647, True), (2147483646, False)])
+def test_available_upto_can_forbid_a_halt(upto, pinned):
+    assert bool(node_with({"state": "Alive", "available_upto": upto}).pinned) is pinned
+
+
+@pytest.mark.parametrize(
+    ("ahead", "wakes", "stays"), [(60, True, True), (300, False, True), (601, False, False)]
+)
+def test_a_plan_wakes_and_keeps_nodes_by_the_times_in_oar_conf(ahead, wakes, stays):
+    plans = [Planned("7", NOW + ahead, NOW + 9000, (FIRST,))]
+    assert bool(node_with({}, plans=plans).planned_for) is wakes
+    assert bool(node_with({"state": "Alive"}, plans=plans).pinned) is stays
+
+
+def test_no_node_wakes_for_a_job_that_would_outlast_it_or_that_runs_on_standby():
+    plans = [Planned("1", NOW, NOW + 600, (FIRST,))]
+    assert not node_with({"available_upto": NOW + 599}, plans=plans).planned_for
+    jobs = {"1": captured("oar2-oarstat-waiting")["1"] | {"types": ["deploy=standby"]}}
+    assert not node_with({}, jobs=jobs, plans=plans).planned_for
+
+
+@pytest.mark.parametrize("parse", [parse_hosts, parse_jobs, parse_gantt])
+@pytest.mark.parametrize("printed", [{"1": {"state": 3}}, "text", [None]])
+def test_output_of_another_shape_is_an_error(parse, printed):
+    with pytest.raises(SchedulerError, match="cannot understand"):
+        parse(printed)
+
+
+def test_any_reason_is_stored_without_characters_that_oar_would_act_on():
+    mark = Mark(Stance.DRAINED, "shutdown asked by o'brien=é\\; --\n")
+    assert not set(mark.text) & set("'=\\;\n")
+    assert parse_mark(mark.text) == mark
