@@ -2,6 +2,7 @@
 
 import os
 import re
+import select
 import signal
 import subprocess
 import tempfile
@@ -71,9 +72,23 @@ def run_for_node(
     return run(argv, timeout, stdin=f"{node}\n", env=env)
 
 
+def _await_exit(pid: int, timeout: float) -> float:
+    """Returns how long to wait still. `Popen.wait` alone would notice the exit up to 50 ms late."""
+    try:
+        handle = os.pidfd_open(pid)
+    except (AttributeError, OSError):
+        return timeout
+    try:
+        exits = select.poll()
+        exits.register(handle, select.POLLIN)
+        return timeout if exits.poll(min(timeout * 1000, 2**31 - 1)) else 0
+    finally:
+        os.close(handle)
+
+
 def _wait(process: subprocess.Popen[bytes], timeout: float) -> int | None:
     try:
-        return process.wait(timeout)
+        return process.wait(_await_exit(process.pid, timeout))
     except subprocess.TimeoutExpired:
         return None
     finally:

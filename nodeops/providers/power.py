@@ -1,5 +1,6 @@
 """Switches servers one by one, a few at a time."""
 
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
@@ -12,6 +13,9 @@ from nodeops.settings.providers.power import Secret
 
 HIDDEN = "[hidden]"
 _RETRY_SECONDS = 0.05
+# A call that finds the window full waits this long. Coming back costs a pass and fresh reads of the scheduler,
+# and places would stand empty meanwhile.
+_PATIENCE_SECONDS = 3
 
 
 def read_secret(secret: Secret) -> str:
@@ -36,6 +40,7 @@ def switch_each(
     """
     report, waiting = Report(), deque(nodes)
     running: set[Future[None]] = set()
+    patience = Expiry(_PATIENCE_SECONDS)
 
     def switch_one(node: str, place: str) -> None:
         try:
@@ -53,7 +58,10 @@ def switch_each(
             while waiting and not expiry.passed and (place := window.enter(timeout + pause + 1)):
                 running.add(threads.submit(switch_one, waiting.popleft(), place))
             if not running:
-                break
+                if not waiting or expiry.passed or patience.passed:
+                    break
+                time.sleep(_RETRY_SECONDS)
+                continue
             finished, running = wait(running, _RETRY_SECONDS if waiting else None, FIRST_COMPLETED)
             for each in finished:
                 each.result()

@@ -41,7 +41,8 @@ def cluster():
         commands = {key: [str(cluster.gates.folder / key), "{node}"] for key in ("start", "stop")}
         quick = {"poll_interval": 2, "list_lag": 1}
         pools = {
-            "cheap": {"provider": "switch", "nodes": list(FAILURES), "price_per_hour": 1},
+            "cheap": {"provider": "switch", "nodes": "refuses,hangs", "price_per_hour": 1},
+            "hasty": {"provider": "switch", "nodes": "sleeps", "price_per_hour": 1, "boot_timeout": 8},
             "dear": {
                 "provider": "switch",
                 "nodes": [f"{kind}-spare" for kind in FAILURES],
@@ -61,8 +62,6 @@ def cluster():
                 "providers.ipmi": ipmi_settings(ports, cluster.dir / "password") | quick,
                 "providers.redfish": cluster.redfish.provider_settings() | quick | {"force_after": 3},
                 "pools": {name: {"idle_timeout": 1, **pool} for name, pool in pools.items()},
-                "pools.cheap.boot_timeout": 8,
-                "policy.breaker_failures": 10,
             }
         )
         cluster.up()
