@@ -48,13 +48,19 @@ class Reader:
         return nodes_of(hosts, self._workload(timing), timing, time.time())
 
     def all_hosts(self) -> dict[str, Host]:
-        return parse_hosts(self.commands.json("oarnodes"))
+        if not (printed := self.commands.json("oarnodes")):
+            raise SchedulerError("oarnodes lists no resources; does OAR have any, and may it read them?")
+        return parse_hosts(printed)
 
     def hosts(self, names: Collection[str]) -> dict[str, Host]:
         return {name: host for some in selections.named(names) for name, host in self.matching(some).items()}
 
     def matching(self, condition: str) -> dict[str, Host]:
-        return parse_hosts(self.commands.json("oarnodes", "--sql", condition))
+        """Below LOG_LEVEL 3, a query that fails looks like one that matches nothing. But so does its opposite."""
+        printed = self.commands.json("oarnodes", "--sql", condition)
+        if not (printed or self.commands.json("oarnodes", "--sql", f"({condition}) IS NOT TRUE")):
+            raise SchedulerError("OAR's database rejects the query of oarnodes --sql; its log says why")
+        return parse_hosts(printed)
 
     def jobs(self) -> dict[str, OarJob]:
         # OAR 2 prints all that we need without -f, which costs several more queries for each job.

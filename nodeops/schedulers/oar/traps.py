@@ -87,6 +87,11 @@ def _rights(reader: Reader) -> Iterator[Finding]:
             reader.commands.run(program, "-V")
         except SchedulerError as error:
             yield Finding("rights", Level.ERROR, str(error), "run nodeops as oar or root")
+    try:
+        reader.matching(f"{selections.JOBLESS} AND {selections.out_of_reach(0, 0)}")
+    except SchedulerError as error:
+        text = f"no node can be halted, because the test for its jobs fails: {error}"
+        yield Finding("rights", Level.ERROR, text, "let DB_BASE_LOGIN_RO select from all of OAR's tables")
 
 
 def _drain_rule(reader: Reader) -> Iterator[Finding]:
