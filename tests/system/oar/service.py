@@ -1,0 +1,88 @@
+"""`nodeops up` beside a private OAR, with a power switch made of files."""
+
+import json
+import subprocess
+from contextlib import contextmanager
+
+import psutil
+
+from tests.system.cluster import NODEOPS
+from tests.waiting import wait_for
+
+_SWITCH = """\
+cd {dir}
+echo "$1" >>"switched-$2"
+if [ "$1" = off ]; then rm -f "on/$2"; elif [ ! -e "broken-$2" ]; then touch "on/$2" && {boot}; fi
+"""
+_SETTINGS = """\
+cluster = "lab"
+state_dir = "state"
+poll_interval = 2
+lease = 10
+
+[scheduler]
+type = "oar"
+{scheduler}
+
+[providers.rack]
+type = "command"
+start = ["{switch}", "on", "{{node}}"]
+stop = ["{switch}", "off", "{{node}}"]
+list = ["ls", "{dir}/on"]
+poll_interval = 1
+list_lag = 1
+
+[pools.main]
+provider = "rack"
+nodes = "n[1-3]"
+demand = "scheduler"
+price_per_hour = 0.2
+idle_timeout = 2
+boot_timeout = 10
+{pool}
+"""
+
+
+class Service:
+    def __init__(self, oar):
+        self._oar, self.dir = oar, oar.dir
+        self._nodeops = [*NODEOPS, "--config", str(self.dir / "nodeops.toml")]
+
+    def configure(self, scheduler, nodes_report):
+        """With `nodes_report`, a node sets itself Alive as it boots. Without, nodeops checks that it is ready."""
+        (self.dir / "on").mkdir(exist_ok=True)
+        boot = '/usr/sbin/oarnodesetting -s Alive -h "$2"' if nodes_report else "true"
+        switch = self._oar.script("switch", _SWITCH.format(dir=self.dir, boot=boot))
+        pool = "" if nodes_report else f'ready = ["test", "-e", "{self.dir}/on/{{node}}"]'
+        text = _SETTINGS.format(dir=self.dir, switch=switch, scheduler=scheduler, pool=pool)
+        (self.dir / "nodeops.toml").write_text(text)
+
+    @contextmanager
+    def running(self):
+        with (self.dir / "up.log").open("a") as log:
+            process = subprocess.Popen([*self._oar.enter, *self._nodeops, "up"], stdout=log, stderr=log)
+        try:
+            marked = "SELECT 1 FROM resource_logs WHERE attribute = 'nodeops'"
+            wait_for(lambda: process.poll() is not None or self._oar.sql(marked), 90, interval=0.5)
+            assert process.poll() is None, self._oar.logs()
+            yield self
+        finally:
+            # nsenter passes no signal on.
+            for child in psutil.Process(process.pid).children() if process.poll() is None else ():
+                child.terminate()
+            process.wait(60)
+        logs = "".join(file.read_text() for file in self.dir.glob("state/logs/*.log"))
+        assert "Traceback" not in logs, logs
+
+    def cli(self, *arguments):
+        return self._oar.run(*self._nodeops, *arguments)
+
+    def json(self, *arguments):
+        return json.loads(self.cli(*arguments, "--json"))
+
+    def switched(self, node):
+        file = self.dir / f"switched-{node}"
+        return file.read_text().split() if file.exists() else []
+
+    def is_on(self, node):
+        return (self.dir / "on" / node).exists()

@@ -1,0 +1,155 @@
+"""One OAR serves every test here, and each leaves its nodes in standby. They are in one file for that reason."""
+
+import time
+
+import pytest
+
+from nodeops.errors import SchedulerError
+from nodeops.model import Level
+from nodeops.schedulers.oar.adapter import Oar
+from nodeops.settings import load_settings
+from nodeops.settings.schedulers import OarSettings
+from tests.system.oar.rig import NODES, STANDBY
+from tests.system.oar.service import Service
+from tests.waiting import wait_for
+
+PARKED = f"Absent|NO|{STANDBY}"
+
+
+def wait(condition):
+    __tracebackhide__ = True
+    return wait_for(condition, 60, interval=0.4)
+
+
+def adapter_for(oar, **more):
+    return Oar(OarSettings.model_construct(type="oar", conf=oar.conf, bin_dir=oar.bin, **more))
+
+
+@pytest.fixture(scope="class")
+def service(oar):
+    service = Service(oar)
+    service.configure("database = true", nodes_report=False)
+    with service.running():
+        yield service
+
+
+class TestWithTheDatabase:
+    def test_a_job_wakes_a_node_which_is_halted_only_once_the_job_has_ended(self, oar, service):
+        job = oar.submit("n3")
+        oar.wait_running(job)
+        assert [service.switched(node) for node in NODES] == [[], [], ["on"]]
+        assert "oar hook wake exited 0 saying []" in (oar.dir / "hooks.log").read_text()
+        oar.finish(job)
+        wait(lambda: not service.is_on("n3") and oar.node("n3") == PARKED)
+        assert service.switched("n3") == ["on", "off"]
+        assert oar.events("n3") == ["WAKEUP_NODE", "HALT_NODE"]
+
+    def test_a_node_that_does_not_wake_is_suspected_until_cleared_and_another_wakes(self, oar, service):
+        (oar.dir / "broken-n1").touch()
+        job = oar.submit()
+        oar.wait_running(job)
+        wait(lambda: oar.node("n1", "state") == "Suspected")
+        assert service.is_on("n2")
+        assert oar.events("n1") == ["WAKEUP_NODE", "HALT_NODE", "LOG_SUSPECTED"]
+
+        # The busy node outlasts its idle time and an operator's shutdown, while the other is mended.
+        service.cli("shutdown", "n2")
+        (oar.dir / "broken-n1").unlink()
+        service.cli("blacklist", "remove", "n1")
+        second = oar.submit("n1")
+        oar.wait_running(second)
+        assert (oar.node("n2", "state, drain"), service.switched("n2")) == ("Alive|YES", ["on"])
+        oar.finish(job)
+        oar.finish(second)
+        wait(lambda: all(not service.is_on(node) and oar.node(node) == PARKED for node in NODES))
+
+
+def test_keep_alive_holds_past_a_node_that_goes_into_maintenance_for_not_waking(oar):
+    service = Service(oar)
+    service.configure("""keep_alive = "network_address <> 'n3':1" """, nodes_report=True)
+    (oar.dir / "broken-n1").touch()
+    with service.running():
+        wait(lambda: oar.node("n1") == "Absent|YES|0")
+        wait(lambda: oar.node("n2", "state, nodeops") == "Alive|")
+        switched = service.switched("n2")
+        service.cli("blacklist", "remove", "n1")
+        wait(lambda: oar.node("n1") == PARKED)
+        wait(lambda: "keep-alive" in service.cli("why", "n2"))
+        assert service.switched("n2") == switched and service.is_on("n2") and not service.is_on("n3")
+    assert "oar hook sleep exited 0 saying []" in (oar.dir / "hooks.log").read_text()
+    oar.set("n2", "-s", "Absent")
+
+
+def test_a_job_that_ignores_drains_is_never_killed_and_check_names_the_missing_rule(oar):
+    adapter = adapter_for(oar)
+    Service(oar).configure("", nodes_report=True)
+    settings = load_settings(oar.dir / "nodeops.toml")
+    assert {finding.level for finding in adapter.check(settings)} == {Level.OK}
+    oar.set("n3", "-s", "Alive")
+    adapter.drain(list(adapter.inspect(["n3"]).values()), "shutdown asked by o'brien=1")
+    empty = adapter.inspect(["n3"])["n3"]
+    assert (empty.drained, empty.ours, empty.busy) == (True, "shutdown asked by o'brien=1", False)
+
+    oar.sql("UPDATE admission_rules SET enabled = 'NO' WHERE rule LIKE '%drain=%'")
+    oar.sql("UPDATE queues SET state = 'notActive'")
+    job = oar.submit("n3")
+    levels = [each.level for each in adapter.check(settings) if each.subject == "admission rule"]
+    assert levels == [Level.ERROR, Level.WARNING]
+    oar.sql("UPDATE admission_rules SET enabled = 'YES' WHERE rule LIKE '%drain=%'")
+    oar.sql("UPDATE resource_logs SET date_start = date_start - 3600")
+    assert "lacks drain='NO'" in adapter.inspect(["n3"])["n3"].pinned
+    assert adapter.release([empty]) == set()
+
+    oar.sql("UPDATE queues SET state = 'Active'")
+    oar.run("/usr/sbin/oarnotify", "Term")
+    oar.wait_running(job)
+    assert adapter.release([empty]) == set()
+    oar.finish(job)
+    assert adapter.release([empty]) == {"n3"}
+    adapter.park([empty], "off")
+    assert oar.node("n3") == PARKED
+
+
+def test_force_ends_a_job_and_a_node_is_kept_for_a_reservation(oar):
+    adapter = adapter_for(oar)
+    oar.set("n3", "-s", "Alive")
+    job = oar.submit("n3")
+    oar.wait_running(job)
+    adapter.evict(list(adapter.inspect(["n3"]).values()), "shutdown")
+    assert (oar.job_state(job), oar.node("n3", "state, drain")) == ("Error", "Absent|YES")
+
+    adapter.admit(list(adapter.inspect(["n3"]).values()))
+    booked = oar.submit("n3", "-r", time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(time.time() + 30)))
+    node = wait(lambda: (node := adapter.inspect(["n3"])["n3"]).pinned and node)
+    assert node.pinned == f"planned for job {booked}"
+    adapter.drain([node], "shutdown")
+    assert adapter.release([node]) == set()
+    oar.run("oardel", booked)
+    wait(lambda: adapter.release([node]))
+    adapter.park([node], "off")
+
+
+def test_an_administrators_drain_is_left_alone(oar):
+    adapter = adapter_for(oar)
+    stale = list(adapter.inspect(["n1"]).values())
+    adapter.park(stale, "off")
+    oar.set("n1", "--drain", "on")
+    adapter.wake(stale)
+    adapter.admit(stale)
+    assert (adapter.inspect(["n1"])["n1"].claim, oar.node("n1", "state, drain")) == ("drained", "Absent|YES")
+    oar.set("n1", "--drain", "off")
+
+
+def test_bad_sql_is_an_error_and_an_unknown_node_is_left_out(oar):
+    with pytest.raises(SchedulerError, match=r"keep-alive rule colour='red'.*rejects"):
+        adapter_for(oar, keep_alive="colour='red':1").read()
+    assert adapter_for(oar).inspect(["n9"]) == {}
+    assert adapter_for(oar, keep_alive="type='other':1").read().keep_alive[0].nodes == ()
+
+
+def test_check_finds_that_the_guard_of_a_halt_cannot_read_a_table(oar):
+    Service(oar).configure("", nodes_report=True)
+    oar.sql("REVOKE SELECT ON gantt_jobs_resources FROM oar_ro")
+    findings = adapter_for(oar).check(load_settings(oar.dir / "nodeops.toml"))
+    oar.sql("GRANT SELECT ON gantt_jobs_resources TO oar_ro")
+    assert [finding.subject for finding in findings if finding.level is Level.ERROR] == ["rights"]
