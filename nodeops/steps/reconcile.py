@@ -38,6 +38,7 @@ def reconcile(context: Context) -> Outcome | None:
         last = store.passes.summary()
         if not store.passes.put(decided, fence):
             return None
+        store.history.add(decided.summary, last.at if last else 0)
         if last:
             store.ledger.add(decided.summary.at, used_since(last, settings, decided.summary.at))
         store.records.forget(decided.forget, fence)

@@ -7,6 +7,8 @@ from nodeops.settings import Settings
 from nodeops.store.bell import Bell, BellPull
 from nodeops.store.calls import Launches, Throttles
 from nodeops.store.events import Events
+from nodeops.store.history import History, Sample, Span
+from nodeops.store.index import Index
 from nodeops.store.keyspace import FORMAT, Keyspace
 from nodeops.store.ledger import Ledger
 from nodeops.store.mirror import Mirror, Wishes
@@ -15,7 +17,7 @@ from nodeops.store.records import Records
 from nodeops.store.turns import PASS, Window, heartbeat, locked
 from nodeops.store.views import Views
 
-__all__ = ["FORMAT", "PASS", "Store", "Wishes", "heartbeat"]
+__all__ = ["FORMAT", "PASS", "Sample", "Span", "Store", "Wishes", "heartbeat"]
 
 
 class Store:
@@ -25,6 +27,8 @@ class Store:
         self.events = Events(keyspace)
         self.views = Views(keyspace)
         self.passes = Passes(keyspace)
+        self.index = Index(keyspace)
+        self.history = History(keyspace)
         self.ledger = Ledger(keyspace)
         self.bell = Bell(keyspace)
         self.bell_pull = BellPull(settings.state_dir)

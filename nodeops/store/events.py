@@ -11,6 +11,18 @@ from nodeops.store.keyspace import Keyspace
 
 EVENTS = "events"
 EVENTS_KEPT = 100_000
+NODE_EVENTS = "events:"
+NODE_EVENTS_KEPT = 30
+
+_ADD = """
+for i = 3, #ARGV, 2 do
+  local id = redis.call('XADD', KEYS[1], 'MAXLEN', '~', ARGV[1], '*', 'event', ARGV[i + 1])
+  if ARGV[i] ~= '' then
+    redis.call('LPUSH', KEYS[2] .. ARGV[i], id .. ' ' .. ARGV[i + 1])
+    redis.call('LTRIM', KEYS[2] .. ARGV[i], 0, ARGV[2] - 1)
+  end
+end
+"""
 
 _log = logging.getLogger("nodeops.events")
 _decode = json.Decoder(Event).decode
@@ -24,10 +36,17 @@ class Events:
     def add(self, events: Sequence[Event]) -> None:
         """Log events that change no node record."""
         if events:
-            add = ("XADD", self._key, "MAXLEN", "~", EVENTS_KEPT, "*", "event")
-            self._keyspace.transaction(*((*add, json.encode(event)) for event in events))
+            pairs = [part for event in events for part in (event.node.encode(), json.encode(event))]
+            self._keyspace.script(_ADD, (EVENTS, NODE_EVENTS), [EVENTS_KEPT, NODE_EVENTS_KEPT, *pairs])
         for event in events:
             log_event(event)
+
+    def of_node(self, node: str) -> list[tuple[str, Event]]:
+        """A node's latest events with their ids, newest first, however long ago they were."""
+        entries = self._keyspace.run("LRANGE", self._keyspace.key(NODE_EVENTS + node), 0, -1)
+        return [
+            (name.decode(), _decode(event)) for name, _, event in (each.partition(b" ") for each in entries)
+        ]
 
     def newest(self, count: int, before: str = "") -> list[tuple[str, Event]]:
         """Ids and events, newest first. Raises ValueError if `before` is not an id."""

@@ -8,12 +8,13 @@ from msgspec import json
 
 from nodeops.errors import StoreError
 from nodeops.model import Move, NodeRecord
-from nodeops.store.events import EVENTS, EVENTS_KEPT, log_event
+from nodeops.store.events import EVENTS, EVENTS_KEPT, NODE_EVENTS, NODE_EVENTS_KEPT, log_event
+from nodeops.store.index import INDEX, indexes_of
 from nodeops.store.keyspace import Keyspace
 from nodeops.store.turns import PASS_LOCK
 
 _COMMIT = (files(__package__) / "commit.lua").read_text()
-_KEYS = ("records", "revisions", EVENTS, PASS_LOCK)
+_KEYS = ("records", "revisions", EVENTS, PASS_LOCK, INDEX, NODE_EVENTS)
 _BATCH = 500
 _TRIES = 25
 _decode = json.Decoder(list[NodeRecord]).decode
@@ -42,10 +43,12 @@ class Records:
         for start in range(0, len(moves), _BATCH):
             batch = moves[start : start + _BATCH]
             records = [_next_revision(move, epoch) for move in batch]
-            arguments: list[str | bytes | int] = [fence, EVENTS_KEPT]
+            arguments: list[str | bytes | int] = [fence, EVENTS_KEPT, NODE_EVENTS_KEPT]
             for move, record in zip(batch, records, strict=True):
                 events = b"\n".join(map(json.encode, move.events))
                 arguments += (record.name, move.old.revision, record.revision, json.encode(record), events)
+                before, after = indexes_of(move.old) if move.old.revision else set(), indexes_of(record)
+                arguments += ("\n".join(before - after), "\n".join(after - before))
             for index in self._keyspace.script(_COMMIT, _KEYS, arguments):
                 stored.append(records[index])
                 for event in batch[index].events:
@@ -73,8 +76,10 @@ class Records:
     def forget(self, records: Sequence[NodeRecord], fence: str) -> None:
         for start in range(0, len(records), _BATCH):
             batch = records[start : start + _BATCH]
-            arguments = [part for record in batch for part in (record.name, str(record.revision), "", "", "")]
-            self._keyspace.script(_COMMIT, _KEYS, [fence, EVENTS_KEPT, *arguments])
+            arguments: list[str | int] = [fence, EVENTS_KEPT, NODE_EVENTS_KEPT]
+            for record in batch:
+                arguments += (record.name, record.revision, "", "", "", "\n".join(indexes_of(record)), "")
+            self._keyspace.script(_COMMIT, _KEYS, arguments)
 
 
 def _by_name(values: Iterable[bytes | None]) -> dict[str, NodeRecord]:

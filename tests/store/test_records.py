@@ -58,9 +58,7 @@ def test_text_comes_back_exactly(store):
 def test_keys_carry_the_cluster_and_the_format_so_clusters_do_not_meet(open_store, redis_url):
     open_store("lab").records.commit([boot(NodeRecord("n1", "small"))])
     assert open_store("other").records.all() == {}
-    assert {key.rpartition(b":")[0] for key in redis.Redis.from_url(redis_url).scan_iter()} == {
-        b"nodeops:lab:v1"
-    }
+    assert {key[:15] for key in redis.Redis.from_url(redis_url).scan_iter()} == {b"nodeops:lab:v1:"}
 
 
 def test_a_newer_format_is_refused(store, redis_url):

@@ -1,6 +1,6 @@
 """The read side: the values that the API and `--json` both print. Failures raise StoreError."""
 
-from nodeops.steps.reports.events import EventPage, EventReport, event_page, events_after
+from nodeops.steps.reports.events import EventPage, EventReport, event_page, events_after, node_history
 from nodeops.steps.reports.jobs import Waiting, WaitingPage, waiting_page
 from nodeops.steps.reports.nodes import (
     BlacklistPage,
@@ -13,6 +13,7 @@ from nodeops.steps.reports.nodes import (
 from nodeops.steps.reports.outcomes import Outcome, Outcomes, PauseReport, outcome, pause_report
 from nodeops.steps.reports.plans import PlanReport, plan_report
 from nodeops.steps.reports.status import StatusReport, status_report
+from nodeops.steps.reports.usage import UsageReport, usage_report
 from nodeops.steps.reports.values import BadCursor, Report
 from nodeops.steps.reports.why import Why, why_report
 
@@ -29,18 +30,21 @@ __all__ = [
     "PlanReport",
     "Report",
     "StatusReport",
+    "UsageReport",
     "Waiting",
     "WaitingPage",
     "Why",
     "blacklist_page",
     "event_page",
     "events_after",
+    "node_history",
     "node_page",
     "node_report",
     "outcome",
     "pause_report",
     "plan_report",
     "status_report",
+    "usage_report",
     "waiting_page",
     "why_report",
 ]

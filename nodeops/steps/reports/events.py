@@ -48,6 +48,11 @@ def event_page(store: Store, limit: int, *, cursor: str = "", nodes: Collection[
     return EventPage(items=items, next=None)
 
 
+def node_history(store: Store, node: str) -> list[EventReport]:
+    """A node's latest events, newest first."""
+    return [_report(name, event) for name, event in store.events.of_node(node)]
+
+
 def events_after(store: Store, last: str) -> list[EventReport]:
     """Every event after the one with that id, or all for an empty id; oldest first."""
     found: list[EventReport] = []

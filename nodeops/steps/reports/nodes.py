@@ -90,15 +90,13 @@ def node_page(
     chosen = _chosen(settings, names, pool)
     now = store.now()
     if states:
-        # One read serves the filter and the page, so that no node changes state in between.
-        records = store.records.get(chosen)
-        chosen = [
-            name for name in chosen if (records[name].state if name in records else State.OFF) in states
-        ]
+        on = store.index.states(settings.pools, [state for state in State if state is not State.OFF])
+        chosen = [name for name in chosen if on.get(name, State.OFF) in states]
     shown, following = _page(settings, chosen, limit, cursor)
-    if not states:
-        records = store.records.get(shown)
+    records = store.records.get(shown)
     found = [records.get(name) or NodeRecord(name, settings.pool_of[name]) for name in shown]
+    # One that has changed state since the index was read is left out.
+    found = [record for record in found if not states or record.state in states]
     return NodePage(items=_describe(settings, store, found, now), next=following, total=len(chosen))
 
 
@@ -106,7 +104,7 @@ def blacklist_page(
     settings: Settings, store: Store, *, limit: int | None = None, cursor: str = ""
 ) -> BlacklistPage:
     store.now()  # refuses a newer format
-    records = store.records.get(settings.pool_of)
+    records = store.records.get([name for name in store.index.blacklisted() if name in settings.pool_of])
     entries = {name: record.blacklist for name, record in records.items() if record.blacklist}
     shown, following = _page(settings, sorted(entries, key=_natural), limit, cursor)
     items = [

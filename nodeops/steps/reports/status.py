@@ -1,9 +1,7 @@
 """The cluster at a glance."""
 
-from collections import Counter
-
 from nodeops.lifecycle import State
-from nodeops.model import ALL_POOLS, Summary
+from nodeops.model import ALL_POOLS
 from nodeops.plan.accounts import SAVED_KWH
 from nodeops.settings import Settings
 from nodeops.steps import health
@@ -73,20 +71,20 @@ def count_on(nodes: dict[State, int]) -> int:
 def status_report(settings: Settings, store: Store) -> StatusReport:
     now = store.now()
     summary, pauses = store.passes.summary(), store.passes.pauses()
-    if summary and _is_current(summary, settings, store, now):
-        tallies = {name: (Counter(pool.nodes), pool.price_per_hour) for name, pool in summary.pools.items()}
-    else:
-        tallies = _tally(settings, store)
+    indexed = store.index.counts(settings.pools)
     pools, sums = {}, store.ledger.total()
     for name, pool in settings.pools.items():
-        counts, price = tallies[name]
+        counts = indexed[name]
+        # A node that has no record yet is off.
+        counts[State.OFF] += max(len(pool.nodes) - sum(counts.values()), 0)
+        price = pool.price_per_hour * count_on(counts)
         pause = pauses.get(ALL_POOLS) or pauses.get(name)
         last = summary.pools.get(name) if summary else None
         if summary and last and now - summary.at <= settings.stale_after:
             price = last.price_per_hour  # a pass also counts machines that have no record
         pools[name] = PoolReport(
             provider=pool.provider,
-            nodes={state: counts[state] for state in State},
+            nodes=counts,
             max_nodes=pool.most,
             min_nodes=pool.min_nodes,
             spare_nodes=pool.spare_nodes,
@@ -115,24 +113,3 @@ def status_report(settings: Settings, store: Store) -> StatusReport:
             "pause": pauses.get(ALL_POOLS),
         }
     )
-
-
-def _is_current(summary: Summary, settings: Settings, store: Store, now: float) -> bool:
-    """Whether its counts spare us a read of every record. Each change of state logs an event."""
-    sizes = {name: sum(pool.nodes.values()) for name, pool in summary.pools.items()}
-    return (
-        now - summary.at <= 2 * settings.poll_interval
-        and sizes == {name: len(pool.nodes) for name, pool in settings.pools.items()}
-        and all(event.time <= summary.at for _, event in store.events.newest(1))
-    )
-
-
-def _tally(settings: Settings, store: Store) -> dict[str, tuple[Counter[State], float]]:
-    records = store.records.all()
-    tallies = {}
-    for name, pool in settings.pools.items():
-        found = [records[node] for node in pool.nodes if node in records]
-        counts = Counter(record.state for record in found)
-        counts[State.OFF] += len(pool.nodes) - len(found)
-        tallies[name] = counts, pool.price_per_hour * sum(record.has_machine for record in found)
-    return tallies

@@ -8,7 +8,7 @@ from nodeops import hostlist
 from nodeops.errors import UnknownName
 from nodeops.settings import Settings
 from nodeops.steps import health
-from nodeops.steps.reports.events import EventReport, event_page
+from nodeops.steps.reports.events import EventReport, node_history
 from nodeops.steps.reports.jobs import one_by_one
 from nodeops.steps.reports.nodes import NodeReport, node_report
 from nodeops.steps.reports.values import Report
@@ -44,7 +44,7 @@ def why_report(settings: Settings, store: Store, name: str) -> Why:
     problems = health.problems(settings, store)
     if name in settings.pool_of:
         node = node_report(settings, store, name)
-        events = event_page(store, _EVENTS_SHOWN, nodes=[name]).items
+        events = node_history(store, name)[:_EVENTS_SHOWN]
         reason = node.reason or "nothing has needed it yet"
         return Why(
             name=name, kind="node", reason=reason, node=node, events=events, jobs=[], problems=problems

@@ -1,0 +1,57 @@
+"""Samples of the cluster's size, for the charts: a day of minutes, and a week of quarter hours."""
+
+from enum import Enum
+
+from msgspec import Struct, json
+
+from nodeops.lifecycle import State
+from nodeops.model import Summary
+from nodeops.store.keyspace import Command, Keyspace
+
+
+class Span(Enum):
+    DAY = (86400, 60)
+    WEEK = (7 * 86400, 900)
+
+    def __init__(self, seconds: int, step: int) -> None:
+        self.seconds, self.step = seconds, step
+
+
+class Sample(Struct, frozen=True):
+    at: float
+    nodes: dict[State, int]  # states with no node are left out
+    waiting_jobs: int
+    price_per_hour: float
+
+
+class History:
+    def __init__(self, keyspace: Keyspace) -> None:
+        self._keyspace = keyspace
+
+    def add(self, summary: Summary, last_pass_at: float) -> None:
+        """Keep the first pass of each step. While nodeops is stopped there are none."""
+        counts = {state: count for state, count in summary.nodes.items() if count}
+        sample = json.encode(Sample(round(summary.at), counts, summary.waiting_jobs, summary.price_per_hour))
+        commands: list[Command] = []
+        for span in Span:
+            if summary.at // span.step != last_pass_at // span.step:
+                key = self._key(span)
+                commands += [("RPUSH", key, sample), ("LTRIM", key, -(span.seconds // span.step), -1)]
+        if commands:
+            self._keyspace.transaction(*commands)
+
+    def samples(self, span: Span, now: float) -> list[Sample]:
+        """Oldest first."""
+        joined = self._keyspace.script(
+            "return table.concat(redis.call('LRANGE', KEYS[1], 0, -1), ',')", [self._name(span)], ()
+        )
+        return [
+            each for each in json.decode(b"[%b]" % joined, type=list[Sample]) if each.at > now - span.seconds
+        ]
+
+    def _key(self, span: Span) -> str:
+        return self._keyspace.key(self._name(span))
+
+    @staticmethod
+    def _name(span: Span) -> str:
+        return f"history:{span.name.lower()}"
