@@ -1,14 +1,13 @@
 """The REST API. A route's docstring is its summary in the OpenAPI document."""
 
 from flask import Blueprint, request
-from werkzeug.datastructures import WWWAuthenticate
-from werkzeug.exceptions import Unauthorized
 
 from nodeops.errors import Refused
 from nodeops.steps import reports
 from nodeops.steps.requests import Answer, Requests
 from web.endpoints import endpoint
 from web.inputs import EventQuery, HoldBody, NodeQuery, NoteBody, PageQuery, ShutdownBody
+from web.login import caller, require_bearer, require_operator
 from web.site import site
 
 routes = Blueprint("api", __name__, url_prefix="/api/v1")
@@ -20,16 +19,10 @@ def is_api_request() -> bool:
 
 def require_token() -> None:
     """Runs before routing has its say, so that nothing under /api answers without the token."""
-    if not is_api_request():
-        return
-    scheme, _, offered = request.headers.get("Authorization", "").partition(" ")
-    if scheme.lower() != "bearer":
-        cause = "no token; send the header `Authorization: Bearer TOKEN`"
-    elif not site().admits(offered):
-        cause = "wrong token; the right one is in the manager's token file"
-    else:
-        return
-    raise Unauthorized(cause, www_authenticate=WWWAuthenticate("bearer"))
+    if is_api_request():
+        require_bearer()
+        if request.method not in ("GET", "HEAD", "OPTIONS"):
+            require_operator()
 
 
 @endpoint(routes, "GET", "/status")
@@ -159,7 +152,7 @@ def events(query: EventQuery) -> reports.EventPage:
 
 
 def _requests() -> Requests:
-    return site().requests("api")
+    return site().requests(caller().name)
 
 
 def _outcome(answers: list[Answer]) -> reports.Outcome:

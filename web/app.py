@@ -1,6 +1,5 @@
 """The Flask application."""
 
-import hmac
 from datetime import timedelta
 
 from flask import Flask, Response, request
@@ -9,9 +8,10 @@ from flask_wtf import CSRFProtect
 
 from nodeops.settings import Settings, load_settings
 from nodeops.store import Store
+from nodeops.tokens import Tokens
 from web import api, dashboard, errors, login, monitoring
 from web.inputs import BODY_LIMIT
-from web.secret_files import read_or_create
+from web.proxy import BehindProxy, ScopedCookies
 from web.site import Site
 
 _CONTENT_POLICY = "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
@@ -29,13 +29,14 @@ class _OrderedJson(DefaultJSONProvider):
 def create_app(settings: Settings | None = None) -> Flask:
     """Without `settings`, reads the file that NODEOPS_CONFIG names. Raises SettingsError."""
     settings = settings or load_settings()
-    token = read_or_create(settings.token_file)
+    tokens = Tokens(settings)
     app = Flask(__name__)
     app.json = _OrderedJson(app)
-    app.extensions["nodeops"] = Site(settings, Store(settings), token)
+    app.extensions["nodeops"] = Site(settings, Store(settings), tokens)
+    app.wsgi_app = BehindProxy(app.wsgi_app, settings.web.path_prefix)  # type: ignore[method-assign]
+    app.session_interface = ScopedCookies()
     app.config.update(
-        # A new token ends every login, and a cookie gives no way to guess at a short token.
-        SECRET_KEY=hmac.digest(read_or_create(settings.state_dir / "cookie-key"), token, "sha256"),
+        SECRET_KEY=tokens.cookie_key,
         SESSION_COOKIE_NAME=f"nodeops-{settings.cluster}",
         SESSION_COOKIE_SAMESITE="Lax",
         SESSION_REFRESH_EACH_REQUEST=False,

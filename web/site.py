@@ -1,23 +1,20 @@
 """What every request works with."""
 
-import hmac
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from flask import current_app
 
 from nodeops.settings import Settings
 from nodeops.steps.requests import Requests
 from nodeops.store import Store
+from nodeops.tokens import Tokens
 
 
 @dataclass(frozen=True)
 class Site:
     settings: Settings
     store: Store
-    token: bytes = field(repr=False)
-
-    def admits(self, offered: str) -> bool:
-        return hmac.compare_digest(offered.strip().encode(errors="replace"), self.token)
+    tokens: Tokens
 
     def requests(self, by: str) -> Requests:
         return Requests(self.settings, self.store, by)

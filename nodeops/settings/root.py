@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import re
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Self
@@ -15,23 +14,11 @@ from nodeops.settings.pools import Pool
 from nodeops.settings.providers import ProviderBase
 from nodeops.settings.schedulers import SchedulerBase, SlurmSettings
 from nodeops.settings.values import Count, Duration, FilePath, Interval, Label, Price, Section
+from nodeops.settings.web import Web
 
 # Starts and stops that one provider may run at once. With its poll, that is its share of the provider worker.
 CALLS_PER_PROVIDER = 4
 _LONGEST_SOCKET_PATH = 100
-
-
-class Web(Section):
-    listen: str = "127.0.0.1:8989"
-    token_file: FilePath | None = None
-
-    @field_validator("listen")
-    @classmethod
-    def _is_an_address(cls, listen: str) -> str:
-        match = re.fullmatch(r"(?:[A-Za-z0-9._-]+|\[[0-9A-Fa-f:.]+\]):([0-9]{1,5})", listen)
-        if not match or not 0 < int(match[1]) < 65536:
-            raise ValueError(f'{listen!r} is not HOST:PORT, such as "127.0.0.1:8989"')
-        return listen
 
 
 class Limits(Section):

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from nodeops.errors import SettingsError
+from nodeops.secret_files import read_or_create
 from web import create_app
-from web.secret_files import read_or_create
 
 
 def app_with_token_file(lab, content):

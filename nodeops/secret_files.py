@@ -16,13 +16,25 @@ def read_or_create(path: Path) -> bytes:
     try:
         if not path.exists():
             _create(path)
-        secret = path.read_bytes().removeprefix(codecs.BOM_UTF8).strip()
     except OSError as error:
         raise SettingsError(f"cannot use {path}: {error.strerror}") from None
+    return read(path, ", or remove it to have one made")
+
+
+def read(path: Path, other_cure: str = "") -> bytes:
+    try:
+        return checked(path.read_bytes(), str(path), other_cure)
+    except OSError as error:
+        raise SettingsError(f"cannot use {path}: {error.strerror}") from None
+
+
+def checked(content: bytes, source: str, other_cure: str = "") -> bytes:
+    """The secret in `content`, if it is one that a header can carry."""
+    secret = content.removeprefix(codecs.BOM_UTF8).strip()
     if not secret:
-        raise SettingsError(f"{path} is empty; put a secret in it, or remove it to have one made")
+        raise SettingsError(f"{source} is empty; put a secret in it{other_cure}")
     if not re.fullmatch(rb"[ -~]+", secret):
-        raise SettingsError(f"{path} must hold one line of printable ASCII; remove it to have a secret made")
+        raise SettingsError(f"{source} must hold one line of printable ASCII; mend it{other_cure}")
     return secret
 
 
