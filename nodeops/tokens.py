@@ -51,7 +51,7 @@ def _secret(name: str, token: Token) -> bytes:
     try:
         if token.file:
             return read(token.file)
-        if token.env not in os.environ:
+        if not token.env or token.env not in os.environ:
             raise SettingsError(f"the environment variable {token.env} is not set")
         return checked(os.fsencode(os.environ[token.env]), f"the environment variable {token.env}")
     except SettingsError as error:

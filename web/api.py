@@ -5,8 +5,18 @@ from flask import Blueprint, request
 from nodeops.errors import Refused
 from nodeops.steps import reports
 from nodeops.steps.requests import Answer, Requests
+from nodeops.store import Span
 from web.endpoints import endpoint
-from web.inputs import EventQuery, HoldBody, NodeQuery, NoteBody, PageQuery, ShutdownBody
+from web.inputs import (
+    EventQuery,
+    HistoryQuery,
+    HoldBody,
+    NodeQuery,
+    NoteBody,
+    PageQuery,
+    ShutdownBody,
+    UsageQuery,
+)
 from web.login import caller, require_bearer, require_operator
 from web.site import site
 
@@ -49,6 +59,13 @@ def nodes(query: NodeQuery) -> reports.NodePage:
 def node(name: str) -> reports.NodeReport:
     """One node."""
     return reports.node_report(site().settings, site().store, name)
+
+
+@endpoint(routes, "GET", "/nodes/<name>/events")
+def node_events(name: str) -> reports.EventPage:
+    """A node's latest events, newest first, however old they are."""
+    node(name)  # refuses an unknown one
+    return reports.EventPage(items=reports.node_history(site().store, name), next=None)
 
 
 @endpoint(routes, "POST", "/nodes/<name>/shutdown", 202)
@@ -149,6 +166,18 @@ def why(name: str) -> reports.Why:
 def events(query: EventQuery) -> reports.EventPage:
     """The event log, newest first."""
     return reports.event_page(site().store, query.limit, cursor=query.cursor, nodes=query.names or ())
+
+
+@endpoint(routes, "GET", "/usage")
+def usage(query: UsageQuery) -> reports.UsageReport:
+    """Hours, money and energy by pool and UTC day, today first."""
+    return reports.usage_report(site().store, query.days)
+
+
+@endpoint(routes, "GET", "/history")
+def history(query: HistoryQuery) -> reports.HistoryReport:
+    """Nodes by state, waiting jobs and price over the last day or week, oldest first."""
+    return reports.history_report(site().store, Span[query.span.upper()])
 
 
 def _requests() -> Requests:

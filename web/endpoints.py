@@ -48,7 +48,7 @@ def endpoint(routes: Blueprint, method: str, rule: str, status: int = 200) -> Ca
             report = view(**path, **{name: value for name, value in given.items() if name in hints})
             return report.model_dump(mode="json"), status
 
-        failures = (401, 404, 503) if method == "GET" else (401, 404, 409, 413, 503)
+        failures = (400, 401, 404, 413, 503, *(() if method == "GET" else (403, 409)))
         replies: dict[str, Any] = {f"HTTP_{code}": Error for code in failures}
         described = openapi.validate(
             query=hints.get("query"),

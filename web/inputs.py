@@ -1,16 +1,17 @@
 """What a request may say, in its query and its body."""
 
 import codecs
-from typing import Annotated, TypeVar
+from typing import Annotated, Literal, TypeVar
 
 from flask import request
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
-from werkzeug.exceptions import BadRequest
+from werkzeug.exceptions import BadRequest, RequestEntityTooLarge
 
 from nodeops import hostlist
 from nodeops.lifecycle import State
 from nodeops.settings.mistakes import describe
 from nodeops.steps.reports.bounds import LONGEST_NOTE, hold_seconds
+from nodeops.store.ledger import DAYS_KEPT
 
 BODY_LIMIT = 64 * 1024
 
@@ -48,6 +49,14 @@ class NodeQuery(EventQuery):
         return [word for word in text.split(",") if word]
 
 
+class UsageQuery(Query):
+    days: Annotated[int, Field(ge=1, le=DAYS_KEPT)] = 30
+
+
+class HistoryQuery(Query):
+    span: Literal["day", "week"] = "day"
+
+
 class Body(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
@@ -81,6 +90,10 @@ def read_query(model: type[Model]) -> Model:
 
 def read_body(model: type[Model]) -> Model:
     """A body is JSON whatever its content type says, so `curl -d` works. An empty one means the defaults."""
+    # A chunked body is silently cut at the limit, so one byte more must be let in to notice.
+    request.max_content_length = BODY_LIMIT + 1
+    if len(request.get_data()) > BODY_LIMIT:
+        raise RequestEntityTooLarge
     body = request.get_data().removeprefix(codecs.BOM_UTF8).strip()
     try:
         return model.model_validate_json(body or b"{}")

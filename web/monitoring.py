@@ -1,12 +1,17 @@
-"""The routes that need no token."""
+"""The routes for monitors and tools."""
 
 from typing import Any
 
-from flask import Blueprint
+from flask import Blueprint, Response, request
 from flask.typing import ResponseReturnValue
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from werkzeug.exceptions import Forbidden
 
 from nodeops.steps.health import problems
+from web.arvados import node_manager_status
 from web.endpoints import openapi
+from web.login import bearer_grant, require_bearer
+from web.metrics import ClusterMetrics
 from web.site import site
 
 routes = Blueprint("monitoring", __name__)
@@ -19,7 +24,35 @@ def healthz() -> ResponseReturnValue:
     return {"ok": True, "problems": []}
 
 
+@routes.get("/_health/ping")
+def ping() -> ResponseReturnValue:
+    # Arvados Node Manager tells no header (401) from a wrong one (403).
+    if "Authorization" in request.headers and not bearer_grant():
+        raise Forbidden("wrong token; send the header `Authorization: Bearer TOKEN`")
+    require_bearer()
+    if found := problems(site().settings, site().store):
+        return {"health": "ERROR", "error": "; ".join(found)}, 503
+    return {"health": "OK"}
+
+
+@routes.get("/status.json")
+def status_json() -> dict[str, Any]:
+    _guard_figures()
+    return node_manager_status(site().settings, site().store)
+
+
+@routes.get("/metrics")
+def metrics() -> Response:
+    _guard_figures()
+    text = generate_latest(ClusterMetrics(site().settings, site().store))
+    return Response(text, content_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
 @routes.get("/openapi.json")
 def openapi_document() -> dict[str, Any]:
-    document: dict[str, Any] = openapi.spec
-    return document
+    return {**openapi.spec, "servers": [{"url": request.script_root or "/"}]}
+
+
+def _guard_figures() -> None:
+    if not site().settings.web.public_metrics:
+        require_bearer()

@@ -100,6 +100,7 @@ class Summary(Struct, frozen=True):
     price_per_hour: float
     waiting_jobs: int
     alerts: tuple[Alert, ...]
+    nodes_wanted: int = 0  # for the waiting jobs, within the limits
 
 
 class Plan(Struct, frozen=True):

@@ -90,6 +90,7 @@ class Hold(Struct, frozen=True, omit_defaults=True):
     by: str
     note: str = ""
     until: float | None = None
+    seconds: float | None = None  # as asked for, by which a repeat is known
 
     def in_force(self, now: float) -> bool:
         return self.until is None or now < self.until

@@ -43,7 +43,7 @@ def plan(snapshot: Snapshot, settings: Settings, now: float) -> Plan:
     may_cancel = settings.policy.cancel_impossible_jobs and not draft.blind and not snapshot.pauses
     return Plan(
         moves=draft.moves(),
-        summary=summarise(draft, waiting),
+        summary=summarise(draft, waiting, answer.used),
         memory=Memory(draft.health, watches.jobs, strays_seen, our_weights, prices, snapshot.resets),
         waiting=waiting,
         notes=draft.notes,

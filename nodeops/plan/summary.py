@@ -1,5 +1,7 @@
 """Sums up a pass for the dashboard."""
 
+from collections.abc import Collection
+
 from nodeops.lifecycle import State
 from nodeops.model import PoolSummary, Summary, Wait
 from nodeops.plan import limits, pool_health
@@ -8,7 +10,8 @@ from nodeops.plan.shutdowns import pause_of
 from nodeops.settings import Pool
 
 
-def summarise(draft: Draft, waiting: tuple[Wait, ...]) -> Summary:
+def summarise(draft: Draft, waiting: tuple[Wait, ...], chosen: Collection[str] = ()) -> Summary:
+    """`chosen` are the nodes on which the pass means the waiting jobs to run."""
     used = limits.usage(draft)
     pools = {
         name: PoolSummary(
@@ -37,7 +40,15 @@ def summarise(draft: Draft, waiting: tuple[Wait, ...]) -> Summary:
         price_per_hour=round(sum(limits.price(draft, name, use) for name, use in used.items()), 6),
         waiting_jobs=sum(len(wait.jobs) for wait in waiting),
         alerts=tuple(draft.alerts),
+        nodes_wanted=_wanted(draft, chosen),
     )
+
+
+def _wanted(draft: Draft, chosen: Collection[str]) -> int:
+    """Where the scheduler chooses, its wish shows as the nodes that are booting."""
+    settings = draft.settings
+    woken = {name for name in settings.scheduler_chosen if draft.records[name].state is State.BOOTING}
+    return len(woken.union(name for name in chosen if name in settings.pool_of))
 
 
 def _kept_off(draft: Draft, pool: Pool) -> int:

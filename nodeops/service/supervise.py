@@ -1,5 +1,6 @@
 """Runs supervisord in this very process, so that a signal to `nodeops up` is a signal to it."""
 
+import logging
 import os
 import shutil
 import signal
@@ -17,9 +18,11 @@ from supervisor.options import ServerOptions
 from supervisor.supervisord import Supervisor
 
 from nodeops.errors import NodeopsError
+from nodeops.logs import LogFormat, OneLine
 from nodeops.service import preflight, processes
 from nodeops.service.supervisor_conf import supervisor_conf
 from nodeops.settings import Settings
+from nodeops.tokens import Tokens
 
 
 def supervise(settings: Settings, on_start: Callable[[], None]) -> None:
@@ -32,6 +35,7 @@ def supervise(settings: Settings, on_start: Callable[[], None]) -> None:
     processes.enter_state_dir(settings)
     try:
         with preflight.sole_use_of(settings.state_dir):
+            Tokens(settings)  # or the web process would fail, and be started again, for ever
             if redis:
                 preflight.prepare_private_redis(settings)
             preflight.require_free_address(settings.web.listen)
@@ -41,7 +45,7 @@ def supervise(settings: Settings, on_start: Callable[[], None]) -> None:
             options.realize(["--configuration", conf_path.name])
             options.first, options.test = True, False
             with suppress(asyncore.ExitNow):
-                _Supervisor(options, on_start).main()
+                _Supervisor(options, on_start, settings.log_format).main()
     except OSError as error:
         raise NodeopsError(f"cannot use {error.filename or settings.state_dir}: {error.strerror}") from None
 
@@ -58,8 +62,9 @@ def ending_with_parent() -> list[str]:
 class _Supervisor(Supervisor):  # type: ignore[misc]
     """Also shows the workers' lines, and each death, on the terminal."""
 
-    def __init__(self, options: ServerOptions, on_start: Callable[[], None]) -> None:
+    def __init__(self, options: ServerOptions, on_start: Callable[[], None], log_format: LogFormat) -> None:
         super().__init__(options)
+        self._log_format = log_format
         self._on_start = on_start
         self._under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
         self._unfinished: dict[str, bytes] = defaultdict(bytes)
@@ -77,14 +82,16 @@ class _Supervisor(Supervisor):  # type: ignore[misc]
         if name in processes.WORKERS:
             *lines, self._unfinished[name] = (self._unfinished[name] + event.data).split(b"\n")
             for line in lines:
-                _show(name, line)
+                self._show(name, line)
 
     def _show_death(self, event: Any) -> None:
         name = event.process.config.name
-        _show(name, os.fsencode(f"exited and will be started again; see {Path.cwd()}/logs/{name}.log"))
+        text = f"{name} exited and will be started again; see {Path.cwd()}/logs/{name}.log"
+        record = logging.LogRecord("nodeops.up", logging.ERROR, "", 0, text, None, None)
+        self._show(name, OneLine(self._log_format).format(record).encode())
 
-
-def _show(name: str, line: bytes) -> None:
-    # A closed terminal or pipe is no reason to stop managing the cluster.
-    with suppress(OSError):
-        os.write(sys.stdout.fileno(), f"{name:9} | ".encode() + line + b"\n")
+    def _show(self, name: str, line: bytes) -> None:
+        label = f"{name:9} | " if self._log_format == "text" else ""
+        # A closed terminal or pipe is no reason to stop managing the cluster.
+        with suppress(OSError):
+            os.write(sys.stdout.fileno(), label.encode() + line + b"\n")

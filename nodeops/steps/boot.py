@@ -13,7 +13,7 @@ from nodeops.settings.providers.base import CALL_BUDGET
 from nodeops.steps.batch import Batch, Order
 from nodeops.steps.calls import TryAgain, is_throttled, next_call_at, provider_turn, report_of
 from nodeops.steps.context import Context
-from nodeops.store import PASS
+from nodeops.store import PASS, Mishap
 
 
 def start(context: Context, order: Order) -> Order | None:
@@ -118,6 +118,7 @@ def _send(batch: Batch, launch: Launch) -> Order | None:
         [node for node in (*report.done, *report.failed) if node in batch.records and node not in unknown]
     )
     store.bell.ring(PASS)
+    store.errors.add(Mishap.START, launch.pool, len(report.failed))
     if unknown:
         raise TryAgain(report.failed[unknown.pop()].message)
     return batch.order.only(batch.records) if batch.records else None

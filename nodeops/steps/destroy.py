@@ -14,6 +14,7 @@ from nodeops.steps.batch import Batch, Order, Resting
 from nodeops.steps.calls import TryAgain, is_throttled, next_call_at, provider_turn, report_of
 from nodeops.steps.context import Context
 from nodeops.steps.shutdown import drop_those_that_must_stay, must_wait
+from nodeops.store import Mishap
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,11 @@ def destroy_strays(context: Context, provider: str, machines: Sequence[Machine])
     store.events.add(
         [Event(now, f"destroying stray machine {each.id}: {how}", pool=each.pool) for each, how in outcomes]
     )
+    store.errors.add(Mishap.STOP, count=_failed_stops(report))
+
+
+def _failed_stops(report: Report) -> int:
+    return sum(failure.kind is not FailureKind.NOT_FOUND for failure in report.failed.values())
 
 
 def _may_go(batch: Batch, nodes: dict[str, SchedulerNode]) -> dict[str, SchedulerNode]:
@@ -182,6 +188,7 @@ def _record(batch: Batch, resting: Resting, machines: dict[str, list[Machine]], 
         batch.postpone(asked, now + grace)
     unknown = {name for name, failure in errors.items() if failure.kind is FailureKind.OUTCOME_UNKNOWN}
     batch.finish([name for name in machines if name in batch.records and name not in under_way | unknown])
+    batch.store.errors.add(Mishap.STOP, batch.order.pool, _failed_stops(report))
     if unknown:
         raise TryAgain(errors[unknown.pop()].message)
     return batch.order.only(under_way & batch.records.keys(), report.progress)

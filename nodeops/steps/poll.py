@@ -9,6 +9,7 @@ from nodeops.model import SCHEDULER, Event, FailureKind, Machine, Poll, Schedule
 from nodeops.providers import ProviderError
 from nodeops.steps.context import Context
 from nodeops.steps.unreadable import believed, unreadable
+from nodeops.store import Mishap
 
 _POLLS_PER_SWEEP = 4
 _SECONDS_BETWEEN_WARNINGS = 600
@@ -91,8 +92,10 @@ def _record_failure(context: Context, name: str, last: Poll, began: float, error
         text = error.failure.message if isinstance(error, ProviderError) else str(error)
     else:
         text = f"unexpected {type(error).__name__}; see the worker's log"
+        store.errors.add(Mishap.CRASH)
     if text != last.error:
         _log.warning(
             "cannot read %s: %r", name, text, exc_info=None if isinstance(error, NodeopsError) else error
         )
     store.views.put_failure(name, Poll(last.read_at, began, now - began, text, last.failures + 1))
+    store.errors.add(Mishap.POLL, name)

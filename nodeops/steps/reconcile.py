@@ -1,17 +1,17 @@
 """One pass: plan from the store, commit the moves, and return the work that they order."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from nodeops.model import SCHEDULER, NodeRecord, Plan, Poll, Snapshot, Work
+from nodeops.model import SCHEDULER, Cause, NodeRecord, Plan, Poll, Snapshot, Work
 from nodeops.plan import plan
 from nodeops.plan.accounts import used_since
 from nodeops.settings import Settings
 from nodeops.steps import recovery
 from nodeops.steps.batch import Order
 from nodeops.steps.context import Context
-from nodeops.store import PASS
+from nodeops.store import PASS, Mishap
 
 _CHORE_BATCH = 500
 _HURRIED_SECONDS = 1
@@ -35,6 +35,8 @@ def reconcile(context: Context) -> Outcome | None:
         snapshot = store.snapshot(settings)
         decided = plan(snapshot, settings, store.now())
         stored = store.records.commit(decided.moves, fence)
+        for pool, count in _newly_failed_boots(snapshot, stored).items():
+            store.errors.add(Mishap.BOOT, pool, count)
         last = store.passes.summary()
         if not store.passes.put(decided, fence):
             return None
@@ -49,6 +51,13 @@ def reconcile(context: Context) -> Outcome | None:
         _hurry(context, snapshot, decided.watch)
     ordered = {move.new.name for move in decided.moves if move.new.generation != move.old.generation}
     return Outcome(decided, orders_for([record for record in stored if record.name in ordered], settings))
+
+
+def _newly_failed_boots(before: Snapshot, stored: Iterable[NodeRecord]) -> Counter[str]:
+    def failed(record: NodeRecord | None) -> bool:
+        return bool(record and record.shutdown and record.shutdown.cause is Cause.FAILED_BOOT)
+
+    return Counter(each.pool for each in stored if failed(each) and not failed(before.records.get(each.name)))
 
 
 def orders_for(records: Iterable[NodeRecord], settings: Settings) -> list[Order]:

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from nodeops import hostlist
 from nodeops.durations import duration
 from nodeops.errors import Refused, UnknownName
@@ -28,6 +30,7 @@ from nodeops.store import PASS, Store
 
 # OAR repeats a request at least once a minute, for as long as it stands.
 _WISH_SECONDS = 75
+_SETBACKS = ("breaker", "capacity", "quota", "stuck")  # the alerts that a resume clears
 
 
 @dataclass(frozen=True)
@@ -82,7 +85,8 @@ class Requests:
                 record = self._cancelled(record, now)
             message = "held" + ("" if seconds is None else f" for {duration(seconds)}")
             message += ("" if record.state in ON else ", once it is on") + (f": {note}" if note else "")
-            return record.but(hold=Hold(self.by, note, None if seconds is None else now + seconds)), message
+            until = None if seconds is None else now + seconds
+            return record.but(hold=Hold(self.by, note, until, seconds)), message
 
         return self._apply(names, change)
 
@@ -149,16 +153,29 @@ class Requests:
     def pause(self, pool: str | None = None, note: str = "") -> None:
         """Start and stop nothing, except on request."""
         now = self._now_for(pool)
-        self.store.passes.pause(pool or ALL_POOLS, Hold(self.by, note))
-        self._announce(pool, "paused" + (f": {note}" if note else ""), now)
+        if self.store.passes.pause(pool or ALL_POOLS, Hold(self.by, note)):
+            self._announce(pool, "paused" + (f": {note}" if note else ""), now)
 
     def resume(self, pool: str | None = None) -> None:
         """Lift a pause, or all of them, and try afresh after a rest, a quota, a breaker or a stuck job."""
         now = self._now_for(pool)
         if pool and ALL_POOLS in self.store.passes.pauses():
             raise Refused("the whole cluster is paused; resume it without naming a pool")
-        self.store.passes.resume([pool] if pool else [ALL_POOLS, *self.store.passes.pauses()], now)
-        self._announce(pool, "resumed", now)
+        forgives = self._has_setback(pool)
+        lifted = self.store.passes.resume([pool] if pool else [ALL_POOLS, *self.store.passes.pauses()], now)
+        if lifted or forgives:
+            self._announce(pool, "resumed", now)
+        else:
+            self.store.bell.ring(PASS)
+
+    def _has_setback(self, pool: str | None) -> bool:
+        """Whether the last pass held something against the pool that no resume has yet answered."""
+        summary = self.store.passes.summary()
+        if summary is None or self.store.passes.resets().get(pool or ALL_POOLS, 0) > summary.at:
+            return False
+        return any(
+            each.kind in _SETBACKS and (not pool or each.pool in (pool, "")) for each in summary.alerts
+        )
 
     def _shut_down(self, record: NodeRecord, now: float, force: bool) -> tuple[NodeRecord, str]:
         earlier = record.shutdown
@@ -192,7 +209,11 @@ class Requests:
                 answers[old.name] = Answer(old, False, str(refusal))
                 return None
             answers[old.name] = Answer(new, True, message)
-            return None if new == current else Move.between(old, new, now, message, self.by)
+            if new == current:
+                return None
+            if _only_renews_hold(current, new, now):
+                return Move(old, new)
+            return Move.between(old, new, now, message, self.by)
 
         if self.store.records.update(
             dict.fromkeys(names), move, lambda name: NodeRecord(name, pool_of[name], since=now)
@@ -208,6 +229,12 @@ class Requests:
     def _announce(self, pool: str | None, reason: str, now: float) -> None:
         self.store.events.add([Event(now, reason, pool=pool or "", who=self.by)])
         self.store.bell.ring(PASS)
+
+
+def _only_renews_hold(old: NodeRecord, new: NodeRecord, now: float) -> bool:
+    """A repeated hold starts its time again, which is no news for the log."""
+    held = old.hold_in_force(now)
+    return bool(held and new.hold and new == old.but(hold=replace(held, until=new.hold.until)))
 
 
 def _refuse_if_too_late(record: NodeRecord) -> None:

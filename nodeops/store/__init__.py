@@ -6,6 +6,7 @@ from nodeops.model import Snapshot
 from nodeops.settings import Settings
 from nodeops.store.bell import Bell, BellPull
 from nodeops.store.calls import Launches, Throttles
+from nodeops.store.errors import ErrorCounts, Mishap
 from nodeops.store.events import Events
 from nodeops.store.history import History, Sample, Span
 from nodeops.store.index import Index
@@ -17,7 +18,7 @@ from nodeops.store.records import Records
 from nodeops.store.turns import PASS, Window, heartbeat, locked
 from nodeops.store.views import Views
 
-__all__ = ["FORMAT", "PASS", "Sample", "Span", "Store", "Wishes", "heartbeat"]
+__all__ = ["FORMAT", "PASS", "Mishap", "Sample", "Span", "Store", "Wishes", "heartbeat"]
 
 
 class Store:
@@ -25,6 +26,7 @@ class Store:
         self._keyspace = keyspace = Keyspace(settings.redis_address, settings.cluster)
         self.records = Records(keyspace)
         self.events = Events(keyspace)
+        self.errors = ErrorCounts(keyspace)
         self.views = Views(keyspace)
         self.passes = Passes(keyspace)
         self.index = Index(keyspace)

@@ -57,16 +57,19 @@ class Passes:
     def pauses(self) -> dict[str, Hold]:
         return self._table("pauses", Hold)
 
-    def pause(self, pool: str, hold: Hold) -> None:
-        self._keyspace.run("HSET", self._keyspace.key("pauses"), pool, json.encode(hold))
+    def pause(self, pool: str, hold: Hold) -> bool:
+        """False if that very pause was already in force."""
+        key, new = self._keyspace.key("pauses"), json.encode(hold)
+        old, _ = self._keyspace.transaction(("HGET", key, pool), ("HSET", key, pool, new))
+        return bool(old != new)
 
     def resets(self) -> dict[str, float]:
         return self._table("resets", float)
 
-    def resume(self, pools: list[str], now: float) -> None:
-        """Lift these pauses, and have the next pass forget what it holds against the pools."""
+    def resume(self, pools: list[str], now: float) -> bool:
+        """Have the next pass forget what it holds against the pools. True if that also lifted a pause."""
         resets = [("HSET", self._keyspace.key("resets"), pool, now) for pool in pools]
-        self._keyspace.transaction(("HDEL", self._keyspace.key("pauses"), *pools), *resets)
+        return bool(self._keyspace.transaction(("HDEL", self._keyspace.key("pauses"), *pools), *resets)[0])
 
     def _get(self, field: str, kind: Any, missing: Value) -> Value:
         stored = self._keyspace.run("HGET", self._keyspace.key("pass"), field)

@@ -116,6 +116,12 @@ def test_a_port_in_use_is_one_line(cluster):
         assert_refused(cluster, ["up"], 1, f"cannot listen on {host}:{port}")
 
 
+def test_an_empty_token_file_is_one_line(cluster):
+    cluster.settings.state_dir.mkdir()
+    cluster.settings.token_file.touch()
+    assert_refused(cluster, ["up"], 2, "token is empty")
+
+
 def test_a_state_dir_that_cannot_be_made_is_one_line(cluster):
     cluster.settings.state_dir.touch()
     assert_refused(cluster, ["up"], 1, "cannot use state_dir")

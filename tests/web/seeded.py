@@ -58,6 +58,12 @@ class Seeded:
         self.store = Store(self.settings)
         self.requests = Requests(self.settings, self.store, "root")
 
+    def configure(self, more):
+        """Add tables to the settings."""
+        self.file.write_text(self.file.read_text() + more)
+        self.settings = load_settings(self.file)
+        return self.settings
+
     def record(self, name):
         return self.store.records.get([name]).get(name)
 

@@ -6,6 +6,8 @@ from nodeops.sandbox import PrivateRedis
 from tests.web.seeded import JOBS, Seeded
 from web import create_app
 
+MONITORS = ("/healthz", "/metrics", "/status.json", "/_health/ping")
+
 
 def every_page(api, path, key):
     found, cursor = [], ""
@@ -181,12 +183,12 @@ def test_while_redis_is_down_the_answer_is_503(tmp_path):
         headers = {"Authorization": f"Bearer {lab.settings.token_file.read_text().strip()}"}
         assert client.get("/api/v1/status", headers=headers).status_code == 200
         redis.kill()
-        paths = ("status", "nodes", "nodes/n1", "events", "blacklist", "waiting", "why/7")
+        paths = ("status", "nodes", "nodes/n1", "events", "blacklist", "waiting", "why/7", "usage", "history")
         replies = [client.get(f"/api/v1/{path}", headers=headers) for path in paths]
         for reply in (
             *replies,
             client.post("/api/v1/nodes/n1/shutdown", headers=headers),
-            client.get("/healthz"),
+            *(client.get(path, headers=headers) for path in MONITORS),
         ):
             assert reply.status_code == 503
             assert "cannot use Redis" in reply.json["error"]

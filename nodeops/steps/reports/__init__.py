@@ -1,6 +1,7 @@
 """The read side: the values that the API and `--json` both print. Failures raise StoreError."""
 
 from nodeops.steps.reports.events import EventPage, EventReport, event_page, events_after, node_history
+from nodeops.steps.reports.history import HistoryReport, history_report
 from nodeops.steps.reports.jobs import Waiting, WaitingPage, waiting_page
 from nodeops.steps.reports.nodes import (
     BlacklistPage,
@@ -9,6 +10,7 @@ from nodeops.steps.reports.nodes import (
     blacklist_page,
     node_page,
     node_report,
+    node_states,
 )
 from nodeops.steps.reports.outcomes import Outcome, Outcomes, PauseReport, outcome, pause_report
 from nodeops.steps.reports.plans import PlanReport, plan_report
@@ -22,6 +24,7 @@ __all__ = [
     "BlacklistPage",
     "EventPage",
     "EventReport",
+    "HistoryReport",
     "NodePage",
     "NodeReport",
     "Outcome",
@@ -37,9 +40,11 @@ __all__ = [
     "blacklist_page",
     "event_page",
     "events_after",
+    "history_report",
     "node_history",
     "node_page",
     "node_report",
+    "node_states",
     "outcome",
     "pause_report",
     "plan_report",

@@ -27,6 +27,7 @@ class MemoryStore:
             read=lambda: self._wishes, write=lambda new: setattr(self, "_wishes", new)
         )
         self.events = SimpleNamespace(add=lambda events: None)
+        self.errors = SimpleNamespace(add=lambda mishap, where="", count=1: None)
         self.bell = SimpleNamespace(ring=lambda name, at=0: None)
         self.launches = SimpleNamespace(put_once=lambda launch: launches.setdefault(launch.key, launch))
         self.views = SimpleNamespace(
@@ -35,6 +36,7 @@ class MemoryStore:
         self.passes = SimpleNamespace(
             lost_at=lambda: self.lost_at,
             begin=lambda lost_at: setattr(self, "lost_at", lost_at),
+            summary=lambda: None,
             pauses=lambda: self.pauses,
             pause=self.pauses.__setitem__,
             resume=self._resume,

@@ -1,0 +1,64 @@
+"""The status document of Arvados Node Manager, for the monitors that were written against it."""
+
+from typing import Any
+
+from nodeops import __version__
+from nodeops.lifecycle import State
+from nodeops.model import SCHEDULER
+from nodeops.settings import Settings
+from nodeops.steps import reports
+from nodeops.store import Mishap, Store
+
+_STATES = {
+    "unpaired": (State.BOOTING,),
+    "idle": (State.IDLE,),
+    "busy": (State.BUSY,),
+    "down": (State.DOWN,),
+    "fail": (State.BLACKLISTED,),
+    "shutdown": (State.DRAINING, State.STOPPING),
+}
+
+
+def node_manager_status(settings: Settings, store: Store) -> dict[str, Any]:
+    status, summary = reports.status_report(settings, store), store.passes.summary()
+    pools = status.pools.values()
+    most = _least(sum(pool.max_nodes for pool in pools), settings.limits.max_nodes)
+    return {
+        "Version": __version__,
+        "config_max_nodes": most,
+        "node_quota": min(most, sum(_least(pool.max_nodes, pool.quota) for pool in pools)),
+        "nodes_wish": summary.nodes_wanted if summary else 0,
+        **{f"nodes_{name}": sum(status.nodes[each] for each in ours) for name, ours in _STATES.items()},
+        "idle_times": _idle_times(settings, store, status.time),
+        **_error_counts(store),
+    }
+
+
+def _idle_times(settings: Settings, store: Store, now: float) -> dict[str, int]:
+    records = store.records.get(store.index.states(settings.pools, [State.IDLE]))
+    nodes = store.views.scheduler().nodes
+    return {
+        # A short job can come and go between two polls.
+        name: max(int(now - max(record.since, nodes[name].last_busy if name in nodes else 0)), 0)
+        for name, record in records.items()
+        if record.state is State.IDLE
+    }
+
+
+def _error_counts(store: Store) -> dict[str, int]:
+    errors = store.errors.all()
+    counts = {
+        "list_nodes_errors": errors[Mishap.POLL].total() - errors[Mishap.POLL][SCHEDULER],
+        "create_node_errors": errors[Mishap.START].total(),
+        "destroy_node_errors": errors[Mishap.STOP].total(),
+    }
+    if at_providers := sum(counts.values()):
+        counts["cloud_errors"] = at_providers
+    return counts | {
+        "boot_failures": errors[Mishap.BOOT].total(),
+        "actor_exceptions": errors[Mishap.CRASH].total(),
+    }
+
+
+def _least(count: int, limit: int | None) -> int:
+    return count if limit is None else min(count, limit)

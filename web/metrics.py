@@ -1,0 +1,121 @@
+"""What Prometheus reads. A label is a name from the settings or one of our own words, never free text."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from nodeops import __version__
+from nodeops.model import SCHEDULER, Poll, PoolHealth, provider_poll
+from nodeops.plan.accounts import PURPOSES, SAVED_KWH
+from nodeops.settings import Settings
+from nodeops.steps import reports
+from nodeops.store import Mishap, Store
+
+# A value, or values by label or by a tuple of labels. None gives no sample.
+_Values = float | Mapping[Any, float | None] | None
+
+
+class ClusterMetrics(Collector):
+    """One scrape. It is all read from the store, so any web process gives the same answer."""
+
+    def __init__(self, settings: Settings, store: Store) -> None:
+        self._settings, self._store = settings, store
+        self._status = reports.status_report(settings, store)
+        self._errors = store.errors.all()
+
+    def collect(self) -> Iterator[Metric]:
+        for part in (self._cluster, self._pools, self._polls, self._failures, self._usage):
+            yield from part()
+
+    def _cluster(self) -> Iterator[Metric]:
+        status, limits = self._status, self._settings.limits
+        yield _gauge("info", "Always 1", {(status.cluster, __version__): 1}, "cluster", "version")
+        yield _gauge("healthy", "1 if /healthz finds no problem", not status.problems)
+        age = None if status.last_pass is None else status.time - status.last_pass
+        yield _gauge("last_pass_age_seconds", "Time since the planner last ran", age)
+        yield _gauge("waiting_jobs", "Jobs that wait in the scheduler", status.waiting_jobs)
+        yield _gauge("max_nodes", "limits.max_nodes", limits.max_nodes)
+        yield _gauge("max_price_per_hour", "limits.max_price_per_hour", limits.max_price_per_hour)
+        alerts = Counter((alert.kind, alert.pool) for alert in status.alerts)
+        yield _gauge("alerts", "What needs attention, as of the last pass", alerts, "kind", "pool")
+
+    def _pools(self) -> Iterator[Metric]:
+        pools, summary = self._status.pools, self._store.passes.summary()
+        nodes = {(name, state): count for name, pool in pools.items() for state, count in pool.nodes.items()}
+        yield _gauge("nodes", "Nodes in each state", nodes, "pool", "state")
+        for metric, field, meaning in (
+            ("price_per_hour", "price_per_hour", "Price of the machines that are on"),
+            ("pool_max_nodes", "max_nodes", "The pool's max_nodes"),
+            ("pool_min_nodes", "min_nodes", "The pool's min_nodes"),
+            ("pool_spare_nodes", "spare_nodes", "The pool's spare_nodes"),
+            ("pool_quota", "quota", "The most machines that the provider was seen to allow"),
+            ("pool_paused", "paused", "1 while the pool or the cluster is paused"),
+            ("power_saved_watts", "watts_saved", "Power saved by the nodes that are off"),
+        ):
+            yield _gauge(
+                metric, meaning, {name: getattr(each, field) for name, each in pools.items()}, "pool"
+            )
+        health = dict.fromkeys(pools, PoolHealth())
+        if summary:
+            health |= {name: pool.health for name, pool in summary.pools.items() if name in pools}
+        most = self._settings.policy.breaker_failures
+        tripped = {name: each.boot_failures >= most for name, each in health.items()}
+        yield _gauge("pool_breaker_tripped", "1 after too many failed boots in a row", tripped, "pool")
+        listed = Counter(self._settings.pool_of.get(name) for name in self._store.index.blacklisted())
+        yield _gauge(
+            "blacklist_nodes", "Nodes on the blacklist", {name: listed[name] for name in pools}, "pool"
+        )
+
+    def _polls(self) -> Iterator[Metric]:
+        stored, now = self._store.views.polls(), self._status.time
+        names = (SCHEDULER, *map(provider_poll, self._settings.providers))
+        polls = {name: stored.get(name, Poll()) for name in names}
+        ages = {name: max(now - poll.read_at, 0) if poll.read_at else None for name, poll in polls.items()}
+        yield _gauge("poll_age_seconds", "Time since the last good read", ages, "poll")
+        took = {name: poll.took for name, poll in polls.items()}
+        yield _gauge("poll_duration_seconds", "How long the last read took", took, "poll")
+        failing = {name: bool(poll.error) for name, poll in polls.items()}
+        yield _gauge("poll_failing", "1 if the last read failed", failing, "poll")
+        errors = {name: self._errors[Mishap.POLL][name] for name in names}
+        yield _counter("poll_errors", "Reads that failed", errors, "poll")
+
+    def _failures(self) -> Iterator[Metric]:
+        for metric, mishap, meaning in (
+            ("start_errors", Mishap.START, "Tries to start a machine that failed"),
+            ("stop_errors", Mishap.STOP, "Tries to stop a machine that failed"),
+            ("boot_failures", Mishap.BOOT, "Machines that were given up on before they joined"),
+        ):
+            counts = {pool: self._errors[mishap][pool] for pool in self._settings.pools}
+            yield _counter(metric, meaning, counts, "pool")
+        yield _counter("exceptions", "Unexpected exceptions in workers", self._errors[Mishap.CRASH].total())
+
+    def _usage(self) -> Iterator[Metric]:
+        ledger = self._store.ledger.total()
+        sums = {pool: ledger.get(pool, {}) for pool in self._settings.pools}
+        for metric, unit, meaning in (
+            ("machine_hours", "hours", "Hours that machines were on"),
+            ("cost", "cost", "Money spent, by the pools' prices"),
+            ("energy_kwh", "kwh", "Energy used, by the pools' watts"),
+        ):
+            used = {(pool, use): sums[pool].get(f"{use} {unit}", 0) for pool in sums for use in PURPOSES}
+            yield _counter(metric, meaning, used, "pool", "use")
+        saved = {pool: each.get(SAVED_KWH, 0) for pool, each in sums.items()}
+        yield _counter("energy_saved_kwh", "Energy saved by the nodes that were off", saved, "pool")
+
+
+def _gauge(name: str, meaning: str, values: _Values, *labels: str) -> Metric:
+    return _filled(GaugeMetricFamily(f"nodeops_{name}", meaning, labels=labels), values)
+
+
+def _counter(name: str, meaning: str, values: _Values, *labels: str) -> Metric:
+    return _filled(CounterMetricFamily(f"nodeops_{name}", meaning, labels=labels), values)
+
+
+def _filled(family: GaugeMetricFamily | CounterMetricFamily, values: _Values) -> Metric:
+    for key, value in values.items() if isinstance(values, Mapping) else [((), values)]:
+        if value is not None:
+            family.add_metric(key if isinstance(key, tuple) else [key], float(value))
+    return family
