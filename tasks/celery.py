@@ -2,7 +2,6 @@
 
 import logging
 import os
-import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -17,6 +16,7 @@ from nodeops.model import SCHEDULER, provider_poll
 from nodeops.steps.calls import TryAgain
 from nodeops.steps.context import Context
 from nodeops.store import Store
+from tasks.logs import take_over
 
 # These would override the settings, and send our work to a Redis that does not hold our state.
 for _name in (
@@ -67,12 +67,8 @@ def retrying_task(**options: Any) -> Callable[[Callable[..., Any]], Task]:
     return task(**(retries | options))
 
 
-def _quieten(**_: object) -> None:
-    """Several ticks a second would bury the events."""
-    for name in ("celery.app.trace", "celery.worker.strategy", "celery.worker.request", "celery.beat"):
-        logging.getLogger(name).setLevel(logging.WARNING)
-    # Advice, at each lost connection, on a choice that celeryconfig makes on purpose.
-    warnings.filterwarnings("ignore", r"(?s).*worker_cancel_long_running_tasks_on_connection_loss")
+def _set_up_logs(loglevel: int, logfile: str | None, **_: object) -> None:
+    take_over(app, celeryconfig.settings.log_format, loglevel, logfile)
 
 
 def _log_trouble(
@@ -91,6 +87,6 @@ def _poll_at_once(**_: object) -> None:
 
 
 signals.worker_ready.connect(_poll_at_once)
-signals.after_setup_logger.connect(_quieten)
+signals.setup_logging.connect(_set_up_logs)
 signals.task_failure.connect(_log_trouble)
 signals.task_retry.connect(_log_trouble)

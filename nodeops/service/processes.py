@@ -38,6 +38,7 @@ def commands(settings: Settings) -> dict[str, list[str]]:
             "--threads=8",
             "--graceful-timeout=2",
             "--no-control-socket",
+            "--logger-class=nodeops.service.gunicorn_log.Logger",
             "web:create_app()",
         ],
     }

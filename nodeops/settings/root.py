@@ -10,6 +10,7 @@ from urllib.parse import quote
 from pydantic import Field, field_validator, model_validator
 
 from nodeops.durations import duration
+from nodeops.logs import LogFormat
 from nodeops.settings.pools import Pool
 from nodeops.settings.providers import ProviderBase
 from nodeops.settings.schedulers import SchedulerBase, SlurmSettings
@@ -46,6 +47,7 @@ class Settings(Section):
     poll_interval: Interval = 5
     stale_after: Interval = 120
     lease: Annotated[Duration, Field(ge=2)] = 20
+    log_format: LogFormat = "text"
     web: Web = Web()
     limits: Limits = Limits()
     policy: Policy = Policy()

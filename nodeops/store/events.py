@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from msgspec import json
 
+from nodeops.logs import printable
 from nodeops.model import Event
 from nodeops.store.keyspace import Keyspace
 
@@ -60,7 +61,7 @@ class Events:
 def log_event(event: Event) -> None:
     if _log.isEnabledFor(logging.INFO):
         move = f" {event.old} -> {event.new}" if event.old is not event.new else ""
-        # repr keeps a reason on one line, and control characters out of the terminal.
-        _log.info(
-            "%s%s: %s (%s)", event.node or event.pool or "cluster", move, repr(event.reason)[1:-1], event.who
-        )
+        fields = {"node": event.node, "pool": event.pool, "from": event.old, "to": event.new}
+        fields |= {"reason": event.reason, "who": event.who}
+        text = f"{event.node or event.pool or 'cluster'}{move}: {event.reason} ({event.who})"
+        _log.info("%s", printable(text), extra={"fields": fields})

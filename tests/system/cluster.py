@@ -40,7 +40,11 @@ ROLES = {
     "web": "gunicorn",
     "redis": "redis-server",
 }
-_TRACEBACK = re.compile(r"^Traceback \(most recent call last\):\n(?:[ \t].*\n|\n)*.*", re.MULTILINE)
+# As Python prints one, or within a line of the log.
+_TRACEBACK = re.compile(
+    r"^Traceback \(most recent call last\):\n(?:[ \t].*\n|\n)*.*|^.*Traceback \(most recent call last\):\\n.*",
+    re.MULTILINE,
+)
 
 
 class Cluster:

@@ -1,0 +1,47 @@
+"""Has Celery log as every other process does, and keeps its chatter out."""
+
+import logging
+
+import billiard.util
+import redis
+from celery import Celery
+from celery.apps import worker
+from celery.exceptions import OperationalError
+from kombu.transport.virtual import base as virtual_transport
+
+from nodeops import logs
+
+_LOST_REDIS = (redis.ConnectionError, redis.TimeoutError, OperationalError, ConnectionError)
+# These say that a worker is ready, and that it has Redis again.
+_WORTH_HEARING = ("celery.apps.worker", "celery.worker.consumer.connection")
+
+
+def take_over(app: Celery, form: logs.LogFormat, level: int, file: str | None) -> None:
+    logs.configure(form, level, file).addFilter(_tidy)
+    for name in _WORTH_HEARING:
+        logging.getLogger(name).setLevel(level)
+    pool = billiard.util.get_logger()  # reports the death of a worker's process
+    pool.setLevel(logging.ERROR)
+    pool.propagate = True
+    app.log.redirect_stdouts_to_logger(logging.getLogger("celery.redirected"), logging.WARNING)
+    # Without Redis, kombu would dump the messages in hand to the log and to /tmp. Leases bring that work back.
+    virtual_transport.logger.setLevel(logging.CRITICAL)
+    virtual_transport.emergency_dump_state = _ignore  # type: ignore[attr-defined]
+    # It writes "Warm shutdown" straight to the descriptor. Neither has a setting.
+    worker.safe_say = _ignore
+
+
+def _ignore(*_: object, **__: object) -> None:
+    pass
+
+
+def _tidy(record: logging.LogRecord) -> bool:
+    """A lost Redis is worth its cause: not a traceback, nor advice on a choice that celeryconfig makes."""
+    if record.name == "py.warnings":
+        return "worker_cancel_long_running_tasks_on_connection_loss" not in record.getMessage()
+    error = record.exc_info[1] if record.exc_info else None
+    if record.name.startswith(("celery", "kombu")) and isinstance(error, _LOST_REDIS):
+        record.msg, record.args, record.exc_info = f"{record.getMessage()} ({error})", None, None
+    elif record.name == "celery.beat" and str(record.msg).startswith("Message Error") and record.args:
+        record.msg, record.args = "cannot send a task: %s", tuple(record.args)[:1]  # the rest is a stack
+    return True
