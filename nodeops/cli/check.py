@@ -15,7 +15,7 @@ from nodeops.steps import check as checking
 _COLOURS = {Level.OK: "green", Level.WARNING: "yellow", Level.ERROR: "red"}
 
 
-@click.command()
+@click.command(short_help="Test the settings, Redis, the scheduler and each provider.")
 @json_option
 @pass_settings
 def check(settings: Settings, as_json: bool) -> None:

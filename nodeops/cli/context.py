@@ -4,17 +4,25 @@ import getpass
 import os
 from collections.abc import Callable
 from functools import wraps
+from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import click
 
 from nodeops import hostlist
+from nodeops.cli.completion import node_names, pool_names
+from nodeops.durations import duration
+from nodeops.errors import NodeopsError, StoreUnreachable
 from nodeops.settings import Settings, load_settings
+from nodeops.store import Store
 
 Options = ParamSpec("Options")
 Result = TypeVar("Result")
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+pool_option = click.option("--pool", metavar="POOL", shell_complete=pool_names, help="Only this pool's.")
+
+_SILENT_SECONDS = 10
 
 
 def pass_settings(command: Callable[Concatenate[Settings, Options], Result]) -> Callable[Options, Result]:
@@ -23,9 +31,26 @@ def pass_settings(command: Callable[Concatenate[Settings, Options], Result]) -> 
     @wraps(command)
     def with_settings(*args: Options.args, **kwargs: Options.kwargs) -> Result:
         path = click.get_current_context().find_root().params.get("config")
-        return command(load_settings(path), *args, **kwargs)
+        settings = load_settings(path)
+        try:
+            return command(settings, *args, **kwargs)
+        except StoreUnreachable:
+            if settings.redis_url is None and _is_gone(settings.redis_socket):
+                raise NodeopsError(
+                    f"the service is not running with state_dir {settings.state_dir}; start it with `nodeops up`"
+                ) from None
+            raise
 
     return with_settings
+
+
+def _is_gone(socket: Path) -> bool:
+    """A socket that this user may not see is not gone."""
+    try:
+        socket.stat()
+    except OSError as error:
+        return isinstance(error, FileNotFoundError)
+    return False
 
 
 def operator() -> str:
@@ -35,6 +60,16 @@ def operator() -> str:
     except (KeyError, OSError):
         name = ""
     return name if name.isprintable() and name else f"uid {os.getuid()}"
+
+
+def service_note(store: Store) -> str | None:
+    """What to tell the operator if nothing is there to carry out a request."""
+    ran_at = store.bell.answered_at()
+    silence = store.now() - ran_at
+    if silence < _SILENT_SECONDS:
+        return None
+    since = f" (last seen {duration(silence)} ago)" if ran_at else ""
+    return f"the service is not running{since}; start it with `nodeops up`"
 
 
 class Parsed(click.ParamType):  # type: ignore[type-arg,unused-ignore]
@@ -56,4 +91,18 @@ def _some_nodes(text: str) -> list[str]:
     raise ValueError("names no node; write a hostlist such as n[1-4]")
 
 
-NODES = Parsed("nodes", _some_nodes)
+def nodes_argument(*, required: bool) -> Callable[[Callable[..., Result]], Callable[..., Result]]:
+    """Any number of hostlists, passed as one list of `names`; None if there is none."""
+
+    def join(_: click.Context, __: click.Parameter, lists: tuple[list[str], ...]) -> list[str] | None:
+        return list(dict.fromkeys(name for names in lists or () for name in names)) or None
+
+    return click.argument(
+        "names",
+        metavar="NODES" if required else "[NODES]",
+        type=Parsed("nodes", _some_nodes),
+        nargs=-1,
+        required=required,
+        callback=join,
+        shell_complete=node_names,
+    )

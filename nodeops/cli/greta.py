@@ -1,13 +1,12 @@
 """`nodeops greta`."""
 
+import logging
 import signal
-import time
-from contextlib import suppress
 
 import click
 
+from nodeops import logs
 from nodeops.cli.context import Parsed, pass_settings
-from nodeops.cli.terminal import say
 from nodeops.errors import SchedulerError, SettingsError
 from nodeops.schedulers.oar.conf import read_conf
 from nodeops.schedulers.oar.greta import Address, address_in, parse_address
@@ -44,6 +43,7 @@ def greta(settings: Settings, listen: Address | None) -> None:
         raise SettingsError(f"{error}, or pass --listen") from None
     except ValueError as error:
         raise SettingsError(f"GRETA_SERVER and GRETA_PORT in oar.conf: {error}") from None
+    logs.configure(settings.log_format)
     caught: list[int] = []
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda received, _: caught.append(received))
@@ -52,6 +52,4 @@ def greta(settings: Settings, listen: Address | None) -> None:
 
 def _log(text: str) -> None:
     shown = text if len(text) <= _LONGEST_LINE else f"{text[:_LONGEST_LINE]}..."
-    # A full disk is no reason to stop listening.
-    with suppress(OSError):
-        say(f"{time.strftime('%F %T')} nodeops greta: {shown}", err=True)
+    logging.getLogger("nodeops.greta").info("greta: %s", shown)

@@ -1,12 +1,10 @@
 """`nodeops plan`."""
 
-from collections.abc import Iterable
-
 import click
 
 from nodeops import hostlist
 from nodeops.cli.context import json_option, pass_settings
-from nodeops.cli.terminal import print_json, print_table, say
+from nodeops.cli.terminal import grouped, print_json, print_table, say, some
 from nodeops.errors import NodeopsError
 from nodeops.settings import Settings
 from nodeops.steps import reports
@@ -42,11 +40,10 @@ def _print_for_people(report: reports.PlanReport) -> None:
     rows = [
         (verb, hostlist.fold(names), reason)
         for verb, actions in (("start", report.start), ("shut down", report.shutdown))
-        for reason, names in _by_reason((action.node, action.reason) for action in actions).items()
+        for reason, names in grouped((action.reason, action.node) for action in actions).items()
     ]
-    for reason, jobs in _by_reason((each.job, each.reason) for each in report.waiting).items():
-        more = f" and {len(jobs) - _JOBS_SHOWN} more" if len(jobs) > _JOBS_SHOWN else ""
-        rows.append(("wait", f"job{'s' * (len(jobs) > 1)} {','.join(jobs[:_JOBS_SHOWN])}{more}", reason))
+    for reason, jobs in grouped((each.reason, each.job) for each in report.waiting).items():
+        rows.append(("wait", f"job{'s' * (len(jobs) > 1)} {some(jobs, _JOBS_SHOWN)}", reason))
     if rows:
         print_table(("ACTION", "FOR", "REASON"), rows)
     if not report.start and not report.shutdown:
@@ -54,10 +51,3 @@ def _print_for_people(report: reports.PlanReport) -> None:
     for alert in report.alerts:
         if alert.kind != "blind":
             say(f"alert: {alert.sentence}", colour="yellow")
-
-
-def _by_reason(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
-    groups: dict[str, list[str]] = {}
-    for name, reason in pairs:
-        groups.setdefault(reason, []).append(name)
-    return groups

@@ -1,13 +1,17 @@
-"""`nodeops status`, `nodes`, `why` and `events`."""
+"""`nodeops status`, `nodes`, `waiting`, `why` and `events`."""
 
+import sys
 import time
 from collections.abc import Sequence
 
 import click
 
-from nodeops.cli.context import NODES, json_option, pass_settings
-from nodeops.cli.terminal import print_json, print_table, say
+from nodeops import hostlist
+from nodeops.cli.completion import node_names
+from nodeops.cli.context import json_option, nodes_argument, pass_settings, pool_option, service_note
+from nodeops.cli.terminal import grouped, print_json, print_table, say, some
 from nodeops.durations import duration
+from nodeops.errors import UnknownName
 from nodeops.lifecycle import State
 from nodeops.settings import Settings
 from nodeops.steps import reports
@@ -15,6 +19,12 @@ from nodeops.store import Store
 
 _FOLLOW_SECONDS = 0.5
 _JOBS_SHOWN = 3
+_WAITING_SHOWN = 8
+_ALWAYS_SHOWN = (State.OFF, State.BOOTING, State.IDLE, State.BUSY)
+
+
+class _Whys(reports.Report):
+    items: list[reports.Why]
 
 
 @click.command()
@@ -22,7 +32,8 @@ _JOBS_SHOWN = 3
 @pass_settings
 def status(settings: Settings, as_json: bool) -> None:
     """Show problems, counts by state, and the pools."""
-    report = reports.status_report(settings, Store(settings))
+    store = Store(settings)
+    report = reports.status_report(settings, store)
     if as_json:
         print_json(report)
         return
@@ -31,53 +42,96 @@ def status(settings: Settings, as_json: bool) -> None:
     say(f"{report.cluster}: nodes on {on}; waiting jobs {report.waiting_jobs}; price per hour {price}")
     if report.energy_saved_kwh or any(pool.watts for pool in settings.pools.values()):
         say(f"energy saved {report.energy_saved_kwh:.1f} kWh; saving {report.watts_saved:.0f} W now")
+    if report.problems and (note := service_note(store)):
+        say(f"problem: {note}", colour="red")
     for problem in report.problems:
         say(f"problem: {problem}", colour="red")
     for notice in report.notices:
         say(f"alert: {notice}", colour="yellow")
     say()
+    states = [state for state in State if state in _ALWAYS_SHOWN or report.nodes[state]]
     rows = [
-        (name, *pool.nodes.values(), pool.max_nodes, f"{pool.price_per_hour:.2f}")
+        (name, *(pool.nodes[state] for state in states), pool.max_nodes, pool.price_per_hour)
         for name, pool in report.pools.items()
     ]
-    print_table(("POOL", *(state.upper() for state in State), "MAX", "PRICE"), rows)
+    print_table(("POOL", *(state.upper() for state in states), "MAX", "PRICE"), rows)
 
 
 @click.command()
-@click.argument("names", metavar="[NODES]", type=NODES, required=False)
-@click.option("--pool", metavar="POOL", help="Only this pool's.")
+@nodes_argument(required=False)
+@pool_option
 @click.option(
     "--state",
     "states",
     type=click.Choice([state.value for state in State]),
+    metavar="STATE",
     multiple=True,
-    help="Only those in this state. May be repeated.",
+    help=f"Only those in this state: {', '.join(State)}. May be repeated.",
 )
+@click.option("-l", "--long", is_flag=True, help="Give each node its own row.")
 @json_option
 @pass_settings
 def nodes(
-    settings: Settings, names: list[str] | None, pool: str | None, states: Sequence[str], as_json: bool
+    settings: Settings,
+    names: list[str] | None,
+    pool: str | None,
+    states: Sequence[str],
+    long: bool,
+    as_json: bool,
 ) -> None:
-    """List nodes, each with its state and the reason for it."""
+    """List nodes, with their states and the reasons.
+
+    Nodes that are alike share a row.
+    """
     store = Store(settings)
     page = reports.node_page(settings, store, names=names, pool=pool, states=set(map(State, states)))
     if as_json:
         print_json(page)
         return
     now = store.now()
+    groups = grouped(
+        ((long and node.name, node.pool, node.state, _jobs(node), node.reason), node) for node in page.items
+    )
     rows = [
-        (node.name, node.pool, node.state, _age(node, now), _jobs(node), node.reason) for node in page.items
+        (hostlist.fold(node.name for node in alike), pool, state, _ages(alike, now), jobs, reason)
+        for (_, pool, state, jobs, reason), alike in groups.items()
     ]
-    print_table(("NODE", "POOL", "STATE", "FOR", "JOBS", "REASON"), rows)
+    if rows:
+        print_table(("NODES", "POOL", "STATE", "FOR", "JOBS", "REASON"), rows)
+    else:
+        say("no node matches")
+    _warn_if_out_of_date(store)
 
 
 @click.command()
-@click.argument("name", metavar="NODE_OR_JOB")
+@json_option
+@pass_settings
+def waiting(settings: Settings, as_json: bool) -> None:
+    """List the jobs that wait, by reason."""
+    store = Store(settings)
+    page = reports.waiting_page(store, sys.maxsize)
+    if as_json:
+        print_json(page)
+        return
+    groups = grouped((each.reason, each.job) for each in page.items)
+    rows = [(len(jobs), some(jobs, _WAITING_SHOWN), reason) for reason, jobs in groups.items()]
+    if rows:
+        print_table(("COUNT", "JOBS", "REASON"), rows)
+    else:
+        say("no job is waiting")
+    _warn_if_out_of_date(store)
+
+
+@click.command()
+@click.argument("name", metavar="NODES_OR_JOB", shell_complete=node_names)
 @json_option
 @pass_settings
 def why(settings: Settings, name: str, as_json: bool) -> None:
-    """Say why a node is as it is, or why a job waits."""
+    """Say why nodes are as they are, or why a job waits."""
     store = Store(settings)
+    if names := _hostlist(settings, name):
+        _explain_many(settings, store, names, as_json)
+        return
     report = reports.why_report(settings, store, name)
     if as_json:
         print_json(report)
@@ -85,28 +139,40 @@ def why(settings: Settings, name: str, as_json: bool) -> None:
     for part in report.jobs:
         say(f"job {part.job} {'is waiting: ' if part.state == 'waiting' else ''}{part.reason}")
     if report.node:
-        _explain(report.node, report.reason, store.now())
+        _explain([report.node], store.now())
     if report.events:
         say()
     for event in reversed(report.events):
         _print_event(event)
     for problem in report.problems:
-        say(f"this may be out of date: {problem}", colour="red", err=True)
+        say(f"nodeops: this may be out of date: {problem}", colour="yellow", err=True)
 
 
 @click.command()
-@click.argument("names", metavar="[NODES]", type=NODES, required=False)
-@click.option("-n", "--limit", type=click.IntRange(1, 100_000), default=50, help="How many. Default: 50.")
+@nodes_argument(required=False)
+@click.option(
+    "-n",
+    "--limit",
+    type=click.IntRange(1, 100_000),
+    metavar="COUNT",
+    default=50,
+    help="How many. Default: 50.",
+)
 @click.option("-f", "--follow", is_flag=True, help="Keep printing new events; with --json, one a line.")
 @json_option
 @pass_settings
 def events(settings: Settings, names: list[str] | None, limit: int, follow: bool, as_json: bool) -> None:
-    """Show the latest events: what changed, why, and who asked."""
+    """Show what changed lately, why, and who asked."""
     store, wanted = Store(settings), set(names or ())
     page = reports.event_page(store, limit, nodes=wanted)
     while page.next and len(page.items) < limit:
         more = reports.event_page(store, limit - len(page.items), cursor=page.next, nodes=wanted)
         page = reports.EventPage(items=page.items + more.items, next=more.next)
+    # A node that has left the settings keeps its history.
+    if strangers := wanted - settings.pool_of.keys() - {event.node for event in page.items}:
+        raise UnknownName(f"no pool has the node {hostlist.fold(strangers)}")
+    if not page.items and not as_json and not follow:
+        say("no events yet")
     if as_json and not follow:
         print_json(page)
         return
@@ -121,9 +187,40 @@ def events(settings: Settings, names: list[str] | None, limit: int, follow: bool
                 _print_event(event, as_json)
 
 
-def _explain(node: reports.NodeReport, reason: str, now: float) -> None:
-    since = f"has been {node.state} for {_age(node, now)}" if node.since else f"is {node.state}"
-    say(f"{node.name} (pool {node.pool}) {since}: {reason}")
+def _warn_if_out_of_date(store: Store) -> None:
+    if note := service_note(store):
+        say(f"nodeops: this may be out of date: {note}", colour="yellow", err=True)
+
+
+def _hostlist(settings: Settings, text: str) -> list[str]:
+    """Empty for one node's name, and for a job's, which may have brackets too."""
+    try:
+        names = hostlist.expand(text)
+    except ValueError as error:
+        if text[:1].isdigit():
+            return []
+        raise click.BadParameter(str(error), param_hint="NODES_OR_JOB") from None
+    is_job = text[:1].isdigit() and settings.pool_of.keys().isdisjoint(names)
+    return [] if names == [text] or is_job else names
+
+
+def _explain_many(settings: Settings, store: Store, names: list[str], as_json: bool) -> None:
+    found = reports.node_page(settings, store, names=names).items
+    if as_json:
+        print_json(_Whys(items=[reports.why_report(settings, store, node.name) for node in found]))
+        return
+    apart = {"name", "since", "deadline", "machine"}
+    for alike in grouped((node.model_dump_json(exclude=apart), node) for node in found).values():
+        _explain(alike, store.now())
+    _warn_if_out_of_date(store)
+
+
+def _explain(alike: Sequence[reports.NodeReport], now: float) -> None:
+    node = alike[0]
+    has, be = ("has", "is") if len(alike) == 1 else ("have", "are")
+    since = f"{has} been {node.state} for {_ages(alike, now)}" if node.since else f"{be} {node.state}"
+    names = hostlist.fold(each.name for each in alike)
+    say(f"{names} (pool {node.pool}) {since}: {node.reason or 'not needed yet'}")
     for job in node.jobs:
         say(f"  job {job.id}: {job.name} ({job.user})")
     if hold := node.hold:
@@ -135,7 +232,7 @@ def _explain(node: reports.NodeReport, reason: str, now: float) -> None:
         say(f"  on the blacklist ({node.blacklist.kind}): {node.blacklist.reason}")
     if node.shutdown and node.shutdown.error:
         say(f"  the last try at a stop failed: {node.shutdown.error}")
-    if node.machine:
+    if node.machine and len(alike) == 1:
         say(f"  machine {node.machine.id}: {node.machine.status}")
 
 
@@ -152,10 +249,11 @@ def _of(used: float, limit: float | None, form: str = "d") -> str:
     return f"{used:{form}}" + ("" if limit is None else f" of {limit:{form}}")
 
 
-def _age(node: reports.NodeReport, now: float) -> str:
-    return duration(now - node.since) if node.since else "-"
+def _ages(alike: Sequence[reports.NodeReport], now: float) -> str:
+    """From the least to the most."""
+    ages = sorted(now - node.since for node in alike if node.since)
+    return "-".join(dict.fromkeys(map(duration, ages[:1] + ages[-1:]))) or "-"
 
 
 def _jobs(node: reports.NodeReport) -> str:
-    more = f" and {len(node.jobs) - _JOBS_SHOWN} more" if len(node.jobs) > _JOBS_SHOWN else ""
-    return ",".join(job.id for job in node.jobs[:_JOBS_SHOWN]) + more or "-"
+    return some([job.id for job in node.jobs], _JOBS_SHOWN) or "-"

@@ -3,9 +3,12 @@
 import click
 
 from nodeops import hostlist
-from nodeops.cli.context import NODES, Parsed, json_option, operator, pass_settings
-from nodeops.cli.terminal import print_json, print_table, say
-from nodeops.durations import duration
+from nodeops.cli.completion import pool_names
+from nodeops.cli.context import Parsed, json_option, nodes_argument, operator, pass_settings, service_note
+from nodeops.cli.terminal import grouped, print_json, print_table, say
+from nodeops.durations import duration, parse_duration
+from nodeops.errors import NodeopsError
+from nodeops.logs import printable
 from nodeops.settings import Settings
 from nodeops.steps import reports
 from nodeops.steps.reports.bounds import LONGEST_NOTE, hold_seconds
@@ -20,6 +23,16 @@ def _note(text: str) -> str:
     return text.encode(errors="replace").decode()
 
 
+def _time_limit(text: str) -> float:
+    try:
+        seconds = parse_duration(text)
+    except OverflowError:
+        seconds = 0
+    if not seconds:
+        raise ValueError("must be a duration above 0, such as 10m; leave it out to wait for good")
+    return seconds
+
+
 def _pool(name: str) -> str:
     # An unset shell variable must not come to mean every pool.
     if not name:
@@ -27,23 +40,54 @@ def _pool(name: str) -> str:
     return name
 
 
-nodes_argument = click.argument("names", metavar="NODES", type=NODES)
-pool_argument = click.argument("pool", type=Parsed("pool", _pool), required=False)
+pool_argument = click.argument("pool", type=Parsed("pool", _pool), required=False, shell_complete=pool_names)
 note_option = click.option("--note", type=Parsed("text", _note), default="", help="Why, for your colleagues.")
 
 
 @click.command()
-@nodes_argument
+@nodes_argument(required=True)
 @click.option("--force", is_flag=True, help="Wait for no job. Those that cannot be requeued are lost.")
+@click.option(
+    "--wait", is_flag=True, help="Show progress until they are off. Exit 1 if any does not get there."
+)
+@click.option(
+    "--timeout",
+    type=Parsed("duration", _time_limit),
+    help="Stop waiting after this long, such as 10m. The shutdown goes on.",
+)
 @json_option
 @pass_settings
-def shutdown(settings: Settings, names: list[str], force: bool, as_json: bool) -> None:
+def shutdown(
+    settings: Settings, names: list[str], force: bool, wait: bool, timeout: float | None, as_json: bool
+) -> None:
     """Drain nodes, let their jobs finish, and stop them."""
-    _tell(_requests(settings).shut_down(names, force), as_json)
+    if timeout and not wait:
+        raise click.UsageError("--timeout goes only with --wait")
+    answers = _requests(settings).shut_down(names, force)
+    if not wait:
+        _tell(answers, as_json)
+        _warn_if_unattended(settings)
+        return
+    from nodeops.cli.progress import describe, wait_for_shutdowns
+
+    if not as_json:
+        _tell(answers, as_json)
+    asked = [reports.outcome(answer) for answer in answers]
+    report = wait_for_shutdowns(settings, Store(settings), asked, timeout, as_json)
+    if as_json:
+        print_json(report)
+    late = [each.name for each in report.items if each.result == "under_way"]
+    failures = describe(
+        {each.name: each for each in report.items if each.result not in ("stopped", "under_way")}
+    )
+    if late:
+        failures.append(f"{hostlist.fold(late)} not off after {duration(timeout or 0)}; the shutdown goes on")
+    if failures:
+        raise NodeopsError("\n".join(map(printable, failures)))
 
 
 @click.command()
-@nodes_argument
+@nodes_argument(required=True)
 @json_option
 @pass_settings
 def cancel(settings: Settings, names: list[str], as_json: bool) -> None:
@@ -52,16 +96,17 @@ def cancel(settings: Settings, names: list[str], as_json: bool) -> None:
 
 
 @click.command()
-@nodes_argument
+@nodes_argument(required=True)
 @json_option
 @pass_settings
 def start(settings: Settings, names: list[str], as_json: bool) -> None:
     """Start nodes, within the limits."""
     _tell(_requests(settings).start(names), as_json)
+    _warn_if_unattended(settings)
 
 
 @click.command()
-@nodes_argument
+@nodes_argument(required=True)
 @note_option
 @click.option(
     "--for", "seconds", type=Parsed("duration", hold_seconds), help="Such as 2h. Default: until released."
@@ -74,7 +119,7 @@ def hold(settings: Settings, names: list[str], note: str, seconds: float | None,
 
 
 @click.command()
-@nodes_argument
+@nodes_argument(required=True)
 @json_option
 @pass_settings
 def release(settings: Settings, names: list[str], as_json: bool) -> None:
@@ -83,17 +128,18 @@ def release(settings: Settings, names: list[str], as_json: bool) -> None:
 
 
 @click.command()
-@nodes_argument
+@nodes_argument(required=True)
 @json_option
 @pass_settings
 def recycle(settings: Settings, names: list[str], as_json: bool) -> None:
     """Replace nodes' machines as they fall idle."""
     _tell(_requests(settings).recycle(names), as_json)
+    _warn_if_unattended(settings)
 
 
 @click.command()
 @click.argument("verb", type=click.Choice(["add", "remove"]), required=False)
-@click.argument("names", metavar="[NODES]", type=NODES, required=False)
+@nodes_argument(required=False)
 @note_option
 @json_option
 @pass_settings
@@ -144,6 +190,11 @@ def _requests(settings: Settings) -> Requests:
     return Requests(settings, Store(settings), operator())
 
 
+def _warn_if_unattended(settings: Settings) -> None:
+    if note := service_note(Store(settings)):
+        say(f"nodeops: recorded, but {note}", colour="yellow", err=True)
+
+
 def _tell(answers: list[Answer], as_json: bool) -> None:
     """One line for all the nodes with the same outcome. Exits with 1 if any was refused."""
     outcomes = [reports.outcome(answer) for answer in answers]
@@ -160,7 +211,9 @@ def _tell(answers: list[Answer], as_json: bool) -> None:
         for sentence, names in done.items():
             say(f"{hostlist.fold(names)}: {sentence}")
     for template, names in refused.items():
-        say("nodeops: " + template.replace("\0", hostlist.fold(names), 1), err=True)
+        verb = "are" if len(names) > 1 else "is"
+        template = template.replace(", and is ", f", and {verb} ")
+        say("nodeops: " + template.replace("\0 is", f"{hostlist.fold(names)} {verb}", 1), err=True)
     if refused:
         click.get_current_context().exit(1)
 
@@ -182,7 +235,15 @@ def _list_blacklist(settings: Settings, as_json: bool) -> None:
     else:
         now = store.now()
         rows = [
-            (each.name, each.kind, each.machine or "-", duration(now - each.since), each.reason)
-            for each in page.items
+            (
+                hostlist.fold(each.name for each in alike),
+                kind,
+                machine or "-",
+                duration(now - alike[0].since),
+                reason,
+            )
+            for (kind, machine, _, reason), alike in grouped(
+                ((each.kind, each.machine, each.since, each.reason), each) for each in page.items
+            ).items()
         ]
-        print_table(("NODE", "KIND", "MACHINE", "FOR", "REASON"), rows)
+        print_table(("NODES", "KIND", "MACHINE", "FOR", "REASON"), rows)

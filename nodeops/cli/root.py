@@ -8,12 +8,13 @@ from typing import Any, NoReturn
 import click
 
 from nodeops import __version__
-from nodeops.cli.terminal import printable
+from nodeops.cli.terminal import say
 from nodeops.errors import NodeopsError, SettingsError
 
 # A module is imported only when one of its commands is used.
 _MODULES = {
-    "reporting": ("status", "nodes", "why", "events"),
+    "reporting": ("status", "nodes", "waiting", "why", "events"),
+    "usage": ("usage",),
     "plan": ("plan",),
     "check": ("check",),
     "slurm_conf": ("slurm-conf",),
@@ -33,6 +34,7 @@ _MODULES = {
     "up": ("up",),
     "run": ("run",),
     "demo": ("demo",),
+    "completion": ("completion",),
 }
 _MODULE_OF = {command: module for module, commands in _MODULES.items() for command in commands}
 
@@ -65,7 +67,7 @@ class _Root(click.Group):
             sys.exit(2)
         except click.UsageError as error:
             command = error.ctx.command_path if error.ctx else "nodeops"
-            _fail(2, printable(error.format_message()), f"see `{command} --help`")
+            _fail(2, " ".join(error.format_message().split("\n\t")), f"see `{command} --help`")
         except click.ClickException as error:
             _fail(error.exit_code, error.format_message())
         except click.Abort:
@@ -78,7 +80,7 @@ class _Root(click.Group):
 
 def _fail(code: int, *lines: str) -> NoReturn:
     for line in lines:
-        click.echo(f"nodeops: {printable(line)}", err=True)
+        say(f"nodeops: {line}", err=True)
     sys.exit(code)
 
 
@@ -86,6 +88,7 @@ def _fail(code: int, *lines: str) -> NoReturn:
 @click.option(
     "--config",
     metavar="FILE",
+    type=click.Path(readable=False),
     help="The settings file. Default: $NODEOPS_CONFIG, else /etc/nodeops/nodeops.toml.",
 )
 @click.version_option(__version__, message="nodeops %(version)s")

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from nodeops.cli.context import json_option, pass_settings
-from nodeops.cli.terminal import say
+from nodeops.logs import printable
 from nodeops.schedulers.slurm import scripts
 from nodeops.schedulers.slurm.conf import build_conf, live_if_running
 from nodeops.settings import Settings
@@ -57,4 +57,4 @@ def slurm_conf(
         click.echo(json.dumps(asdict(conf) | {"scripts": list(map(str, written))}, indent=2))
     else:
         for line in conf.lines():
-            say(line)
+            click.echo(printable(line))  # never broken, since it will be pasted

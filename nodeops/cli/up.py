@@ -1,9 +1,12 @@
 """`nodeops up`."""
 
+import logging
+
 import click
 
 from nodeops.cli.context import pass_settings
-from nodeops.cli.terminal import printable
+from nodeops.cli.terminal import say
+from nodeops.logs import OneLine
 from nodeops.settings import Settings
 
 
@@ -20,11 +23,20 @@ def up(settings: Settings) -> None:
 
     unreadable = check_before_start(settings)
 
+    lines = [
+        f"Dashboard: http://{settings.web.listen}{settings.web.path_prefix}/",
+        f"Token:     in {settings.token_file}",
+        f"Logs:      in {settings.state_dir / 'logs'}",
+    ]
+    if unreadable:
+        lines.append(f"Nothing starts or stops until the scheduler can be read: {unreadable}")
+
     def announce() -> None:
-        click.echo(f"Dashboard: http://{settings.web.listen}/")
-        click.echo(f"Token:     in {settings.token_file}")
-        click.echo(f"Logs:      in {settings.state_dir / 'logs'}")
-        if unreadable:
-            click.echo(f"Nothing starts or stops until the scheduler can be read: {printable(unreadable)}")
+        for line in lines:
+            if settings.log_format == "json":
+                record = logging.LogRecord("nodeops.up", logging.INFO, "", 0, line, None, None)
+                click.echo(OneLine("json").format(record))
+            else:
+                say(line)
 
     supervise(settings, announce)

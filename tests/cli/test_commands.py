@@ -11,6 +11,7 @@ from web import create_app
 def test_status_shows_trouble_counts_and_price(lab, nodeops):
     lab.put("gpu1", State.BUSY)
     lab.poll(error="timed out")
+    lab.store.bell.answer()
     lab.finish_pass(waiting=[Wait(("7",), "held")], alerts=[Alert("quota", "the quota is 3")])
     lines = nodeops("status").stdout.splitlines()
     assert lines[:3] == [
@@ -18,7 +19,7 @@ def test_status_shows_trouble_counts_and_price(lab, nodeops):
         "problem: cannot read the scheduler: timed out",
         "alert: the quota is 3",
     ]
-    assert " ".join(lines[-1].split()) == "gpu 1 0 0 1 0 0 0 0 2 3.00"
+    assert " ".join(lines[-1].split()) == "gpu 1 0 0 1 2 3.00"
 
 
 def test_nodes_takes_a_hostlist_and_filters(lab, nodeops):
@@ -56,7 +57,7 @@ def test_a_partly_refused_request_does_the_rest_and_exits_with_1(lab, nodeops):
     assert [item["accepted"] for item in json.loads(result.stdout)["items"]] == [True, False, False]
     assert (result.exit_code, result.stderr) == (
         1,
-        "nodeops: n[2-3] is off; there is no shutdown to cancel\n",
+        "nodeops: n[2-3] are off; there is no shutdown to cancel\n",
     )
     assert lab.record("n1").state is State.IDLE
 
@@ -123,6 +124,8 @@ def test_events_are_the_latest_with_the_newest_last(lab, nodeops):
         (["pause", ""], 2, "is empty"),
         (["pause", "gpus"], 1, "did you mean 'gpu'"),
         (["nodes", "--state", "asleep"], 2, "draining"),
+        (["events", "n99"], 1, "no pool has the node n99"),
+        (["why", "n[1-"], 2, "brackets"),
         (["why", "99"], 1, "no such job"),
     ],
 )
@@ -148,3 +151,10 @@ def test_without_redis_a_command_says_so(nodeops, monkeypatch, free_port):
     result = nodeops("status")
     assert result.exit_code == 1
     assert result.stderr.startswith("nodeops: cannot use Redis")
+
+
+def test_without_its_private_redis_the_service_is_not_running(lab, nodeops):
+    lab.file.write_text(lab.file.read_text().replace("redis_url", "# redis_url"))
+    result = nodeops("shutdown", "n1", "--wait")
+    assert result.exit_code == 1
+    assert result.stderr.startswith("nodeops: the service is not running")

@@ -72,7 +72,7 @@ def test_follow_prints_each_new_event_until_it_is_interrupted(lab):
 def test_a_reader_that_leaves_early_causes_no_traceback(tmp_path, redis_url):
     lab = Seeded(tmp_path, redis_url, small="n[1-9000]")
     with subprocess.Popen(
-        [*NODEOPS, "--config", lab.file, "nodes"], stdout=subprocess.PIPE, stderr=subprocess.PIPE
+        [*NODEOPS, "--config", lab.file, "nodes", "--long"], stdout=subprocess.PIPE, stderr=subprocess.PIPE
     ) as process:
         assert process.stdout.readline().startswith(b"NODE")
         process.stdout.close()
