@@ -1,58 +1,105 @@
-// Fetches the page again every few seconds, and replaces those parts marked `data-live` that changed.
+// Fetches the page again every few seconds and changes only what differs. Whatever stays keeps its
+// focus, ticks, typed text and scroll, because it is still the same element.
 "use strict";
 
-const EVERY_MS = 2000;
-const PATIENCE_MS = 8000;
+const EVERY_MS = 2500;
+const PATIENCE_MS = 6000;
 const stale = document.getElementById("stale");
 let freshAt = new Date();
 let pressed = false;
 
-// A button that is replaced between press and release loses the click.
+// A button that moves between press and release loses the click.
 addEventListener("pointerdown", () => (pressed = true));
 for (const end of ["pointerup", "pointercancel", "contextmenu", "blur"]) {
   addEventListener(end, () => (pressed = false));
 }
 
-function isInUse(part) {
-  const selection = getSelection();
-  return pressed || (!selection.isCollapsed && selection.containsNode(part, true));
+// A control is known by what it does, so that a focused Cancel never turns into a Shut down.
+function identity(node) {
+  const names = ["id", "formaction", "href", "name"].map((name) => node.getAttribute?.(name));
+  return `${node.nodeName} ${names.find(Boolean) ?? ""}`;
 }
 
-function replace(part, fresh) {
-  const name = (control) => control.getAttribute("aria-label") ?? control.getAttribute("href");
-  const focused = part.contains(document.activeElement) ? name(document.activeElement) : null;
-  part.replaceChildren(...fresh.childNodes);
-  if (focused) {
-    const controls = [...part.querySelectorAll("a, button")];
-    controls.find((control) => name(control) === focused)?.focus({ preventScroll: true });
+function update(old, fresh) {
+  if (old.isEqualNode(fresh)) return;
+  if (old.nodeType !== Node.ELEMENT_NODE) return void (old.data = fresh.data);
+  for (const { name } of [...old.attributes]) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
+  for (const { name, value } of fresh.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+
+  const spare = new Map();
+  for (const child of old.childNodes) {
+    const key = identity(child);
+    if (!spare.has(key)) spare.set(key, []);
+    spare.get(key).push(child);
   }
+  const wanted = [...fresh.childNodes].map((child) => {
+    const kept = spare.get(identity(child))?.shift();
+    if (kept) update(kept, child);
+    return kept ?? child;
+  });
+  for (const gone of [...spare.values()].flat()) gone.remove();
+  let place = old.firstChild;
+  for (const child of wanted) {
+    // Moving an element takes its focus, so what lies before a kept one is moved instead.
+    if (child.parentNode === old && child.contains(document.activeElement)) place = child;
+    if (child === place) place = place.nextSibling;
+    else old.insertBefore(child, place);
+  }
+}
+
+// White space between elements is dropped, or it would have to be shuffled around them.
+function tidy(root) {
+  for (const list of root.querySelectorAll("tbody, section, .buttons, .fields, #live")) {
+    for (const child of [...list.childNodes]) if (child.data?.trim() === "") child.remove();
+  }
+  return root;
 }
 
 async function refresh() {
-  const reply = await fetch(location.href, { signal: AbortSignal.timeout(PATIENCE_MS) }).catch(() => {
+  const options = { headers: { "X-Refresh": "1" }, signal: AbortSignal.timeout(PATIENCE_MS) };
+  let reply, text;
+  try {
+    reply = await fetch(location.href, options);
+    text = await reply.text();
+  } catch {
     throw new Error("nodeops does not answer");
-  });
-  if (reply.redirected) return location.assign(reply.url); // logged out
-  const page = new DOMParser().parseFromString(await reply.text(), "text/html");
-  if (!reply.ok) throw new Error(page.getElementById("cause")?.textContent ?? `error ${reply.status}`);
-  for (const part of document.querySelectorAll("[data-live]")) {
-    const fresh = page.getElementById(part.id);
-    if (fresh.innerHTML !== part.innerHTML && !isInUse(part)) replace(part, fresh);
   }
+  if (reply.redirected) return location.assign(reply.url); // logged out
+  const page = tidy(new DOMParser().parseFromString(text, "text/html"));
+  const fresh = page.getElementById("live");
+  if (!fresh) throw new Error(page.getElementById("cause")?.textContent ?? `error ${reply.status}`);
+  if (pressed) return;
+  update(tidy(document).getElementById("live"), fresh);
+  document.title = page.title;
+  freshAt = new Date();
+  stale.hidden = true;
 }
 
 async function keepFresh() {
   if (!document.hidden) {
-    try {
-      await refresh();
-      freshAt = new Date();
-      stale.hidden = true;
-    } catch (error) {
-      stale.textContent = `This page is stale, from ${freshAt.toLocaleTimeString()}: ${error.message}`;
+    await refresh().catch((error) => {
+      const text = `This page is stale, from ${freshAt.toISOString().slice(11, 19)} UTC: ${error.message}`;
+      if (stale.textContent !== text) stale.textContent = text;
       stale.hidden = false;
-    }
+    });
   }
   setTimeout(keepFresh, EVERY_MS);
 }
+
+addEventListener("change", ({ target }) => {
+  const ticks = document.querySelectorAll("input[type=checkbox][name=nodes]");
+  const wholes = document.querySelectorAll("#tick-page, #tick-all");
+  if ([...wholes].includes(target)) for (const tick of ticks) tick.checked = target.checked;
+  // Leaving one out must not leave "All" in force.
+  if (target.type === "checkbox" && !target.checked) for (const whole of wholes) whole.checked = false;
+});
+
+addEventListener("keydown", (event) => {
+  const search = document.querySelector("input[type=search]");
+  if (event.key === "/" && search && !event.target.matches("input:not([type=checkbox]), select")) {
+    event.preventDefault();
+    search.focus();
+  }
+});
 
 setTimeout(keepFresh, EVERY_MS);

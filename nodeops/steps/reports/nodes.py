@@ -100,6 +100,16 @@ def node_page(
     return NodePage(items=_describe(settings, store, found, now), next=following, total=len(chosen))
 
 
+def node_states(settings: Settings, store: Store) -> dict[str, dict[str, State]]:
+    """Every node's state, by pool and in natural order, without reading a record."""
+    on = store.index.states(settings.pools, [state for state in State if state is not State.OFF])
+    pool_of, off = settings.pool_of, State.OFF
+    pools: dict[str, dict[str, State]] = {pool: {} for pool in settings.pools}
+    for name in _in_order(tuple(pool_of)):
+        pools[pool_of[name]][name] = on.get(name, off)
+    return pools
+
+
 def blacklist_page(
     settings: Settings, store: Store, *, limit: int | None = None, cursor: str = ""
 ) -> BlacklistPage:

@@ -4,20 +4,11 @@ import pytest
 
 from nodeops.lifecycle import State
 from nodeops.model import Alert, PlacedJob, Wait
+from nodeops.sandbox import PrivateRedis
+from nodeops.settings import load_settings
+from tests.web.pages.forms import PAGES, log_in, submit
 from tests.web.seeded import Seeded
 from web import create_app
-
-
-def submit(client, page, action, **fields):
-    csrf = re.search(r'name="csrf_token" value="([^"]+)"', client.get(page).text)[1]
-    return client.post(action, data={"csrf_token": csrf, **fields})
-
-
-@pytest.fixture
-def operator(app, token):
-    client = app.test_client()
-    assert submit(client, "/login", "/login", token=token).status_code == 303
-    return client
 
 
 def test_without_the_token_nothing_is_shown_or_done(lab, app):
@@ -57,8 +48,8 @@ def test_a_login_outlives_a_restart_but_not_the_token(lab, operator):
 
 
 def test_a_refused_button_says_why_and_keeps_the_filter(operator):
-    reply = submit(operator, "/", "/nodes/n1/cancel?pool=small")
-    assert reply.location == "/?pool=small"
+    reply = submit(operator, "/", "/nodes/n1/cancel", back="/nodes?pool=small")
+    assert reply.location == "/nodes?pool=small"
     assert "there is no shutdown to cancel" in operator.get(reply.location).text
 
 
@@ -69,23 +60,44 @@ def test_users_text_stays_text(lab, operator):
     lab.requests.blacklist(["n2"], text)
     lab.requests.pause("gpu", text)
     lab.finish_pass(waiting=[Wait(("2",), text)], alerts=[Alert("stuck", text)])
-    for path in ("/", "/nodes/n1/force", f"/?pool={text}"):
+    searches = (f"/nodes?nodes={text}", f"/events?nodes={text}", f"/nodes?pool={text}", f"/nodes/{text}")
+    for path in (*set(PAGES) - {"/usage"}, "/nodes/n1/force", *searches):
         page = operator.get(path).text
-        assert "&#34;&gt;&lt;i&gt;{{ 7 * 7 }}" in page
+        assert "&#34;&gt;&lt;i&gt;{{ 7 * 7 }}" in page, path
         assert "<i>" not in page
 
 
-def test_links_keep_a_path_prefix(operator):
-    page = operator.get("/", base_url="http://localhost/ops").text
-    targets = re.findall(r'(?:href|src|action)="([^"]*)"', page)
+@pytest.mark.parametrize("path", [*PAGES, "/nodes/n1/force"])
+def test_links_keep_a_path_prefix(lab, operator, path):
+    lab.put("n1", State.BUSY)
+    lab.requests.shut_down(["n1"])
+    page = operator.get(path, base_url="http://localhost/ops").text
+    targets = re.findall(r'(?:href|src|action)="(?!#shape)([^"]*)"', page)
     assert targets
     assert [target for target in targets if not target.startswith("/ops/")] == []
 
 
-def test_a_large_cluster_is_shown_a_page_at_a_time(tmp_path, redis_url):
-    lab = Seeded(tmp_path, redis_url, small="n[1-150]")
-    client = create_app(lab.settings).test_client()
-    submit(client, "/login", "/login", token=lab.settings.token_file.read_text())
-    first = client.get("/").text
-    second = client.get(re.search(r'href="([^"#]+)#list">Next page', first)[1]).text
-    assert [page.count("data-node=") for page in (first, second)] == [100, 52]
+def test_a_read_only_login_sees_no_button_and_can_do_nothing(lab):
+    lab.put("n1", State.IDLE)
+    (lab.file.parent / "wall").write_text("a-token-for-the-wall-display")
+    lab.file.write_text(lab.file.read_text() + '[web.tokens.wall]\nfile = "wall"\nrole = "read-only"\n')
+    client = log_in(create_app(load_settings(lab.file)), "a-token-for-the-wall-display")
+    for path in PAGES:
+        page = client.get(path).text
+        assert "read-only" in page
+        assert "formaction" not in page
+        assert "/force" not in page
+    for action in ("/nodes/n1/shutdown", "/selection/force", "/selection/confirm", "/pause"):
+        assert submit(client, "/", action, nodes="n1").status_code == 403
+    assert lab.record("n1").state is State.IDLE
+    assert not lab.store.passes.pauses()
+
+
+def test_without_redis_every_page_answers_503_with_the_cause(tmp_path):
+    with PrivateRedis() as redis:
+        lab = Seeded(tmp_path, redis.url)
+        client = log_in(create_app(lab.settings), lab.settings.token_file.read_text())
+        redis.kill()
+        for path in (*PAGES, "/usage.csv", "/nodes/n1/force"):
+            reply = client.get(path)
+            assert (reply.status_code, "cannot use Redis" in reply.text) == (503, True), path

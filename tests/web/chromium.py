@@ -1,0 +1,34 @@
+"""A real browser, for the dashboard's tests."""
+
+from contextlib import contextmanager
+
+from playwright.sync_api import expect, sync_playwright
+
+from nodeops.programs import find_program
+
+expect.set_options(timeout=30_000)
+
+
+@contextmanager
+def chromium():
+    # Chromium is outside the loopback guard, so it is given no name to look up.
+    arguments = ["--host-resolver-rules=MAP * ~NOTFOUND , EXCLUDE 127.0.0.1"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(
+            executable_path=find_program("chromium", "chromium-browser", "google-chrome"), args=arguments
+        )
+
+
+@contextmanager
+def logged_in(browser, url, settings, **options):
+    """A page on the first screen. A script's error or a breach of the content policy fails the test."""
+    with browser.new_context(**options) as context:
+        page, faults = context.new_page(), []
+        page.on("pageerror", faults.append)
+        page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
+        page.goto(url)
+        page.get_by_label("Token").fill(settings.token_file.read_text().strip())
+        page.get_by_role("button", name="Log in").click()
+        expect(page.locator("#counts")).to_be_visible()
+        yield page
+        assert not faults

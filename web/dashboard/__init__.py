@@ -1,0 +1,6 @@
+"""The dashboard's pages and buttons. They work without JavaScript, which only keeps them fresh."""
+
+from web.dashboard import actions, lists, nodes, overview, usage
+from web.dashboard.frame import routes
+
+__all__ = ["actions", "lists", "nodes", "overview", "routes", "usage"]

@@ -1,0 +1,83 @@
+"""The last day or week, as SVG paths. A time with no sample is left empty."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from statistics import fmean
+
+from nodeops.lifecycle import State
+from nodeops.store.history import Sample, Span
+
+_HEIGHT = 200
+_COLUMN_SECONDS = {Span.DAY: 300, Span.WEEK: 1800}
+_TICKS = {Span.DAY: ("24h ago", "12h", "now"), Span.WEEK: ("7d ago", "3½d", "now")}
+# From the bottom up.
+_STACK = (
+    State.BUSY,
+    State.IDLE,
+    State.BOOTING,
+    State.DRAINING,
+    State.STOPPING,
+    State.DOWN,
+    State.BLACKLISTED,
+)
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    peak: str
+    top: float
+    width: int
+    height: int
+    layers: dict[str, str]  # name -> path, to be painted in this order
+    ticks: tuple[str, ...]
+
+
+def draw(samples: Sequence[Sample], span: Span, now: float) -> list[Chart]:
+    """Each column is the mean of its samples; for waiting jobs it is their peak, so that a burst shows."""
+    if not samples:
+        return []
+    step = _COLUMN_SECONDS[span]
+    columns: list[list[Sample]] = [[] for _ in range(span.seconds // step)]
+    for sample in samples:
+        if 0 <= (back := int(now // step - sample.at // step)) < len(columns):
+            columns[-1 - back].append(sample)
+    nodes: dict[str, list[float]] = {
+        state: [sum(each.nodes.get(state, 0) for each in column) / (len(column) or 1) for column in columns]
+        for state in _STACK
+    }
+    waiting = [max((each.waiting_jobs for each in column), default=0) for column in columns]
+    spend = [fmean([each.price_per_hour for each in column] or [0]) for column in columns]
+    most_on = max(sum(each.nodes.values()) - each.nodes.get(State.OFF, 0) for each in samples)
+    dearest = max(each.price_per_hour for each in samples)
+    return [
+        _chart("Nodes by state", f"{most_on:,}", nodes, span),
+        _chart("Waiting jobs", f"{max(waiting):,}", {"waiting": waiting}, span),
+        _chart("Spend per hour", f"{dearest:,.2f}", {"spend": spend}, span),
+    ]
+
+
+def _chart(title: str, peak: str, series: Mapping[str, Sequence[float]], span: Span) -> Chart:
+    width = span.seconds // _COLUMN_SECONDS[span]
+    heights, stacked = [0.0] * width, {}
+    for name, values in series.items():
+        if any(values):
+            stacked[name] = heights = [below + value for below, value in zip(heights, values, strict=True)]
+    top = _round_up(max(heights))
+    layers = {name: _area(stacked[name], top) for name in reversed(stacked)}
+    return Chart(title, peak, top, width, _HEIGHT, layers, _TICKS[span])
+
+
+def _round_up(value: float) -> float:
+    """To a round number whose half is round too."""
+    if value <= 0:
+        return 2
+    unit = 10.0 ** math.floor(math.log10(value))
+    return next(unit * factor for factor in (1, 2, 4, 6, 8, 10) if unit * factor >= value * (1 - 1e-9))
+
+
+def _area(values: Sequence[float], top: float) -> str:
+    levels = (_HEIGHT - math.ceil(_HEIGHT * value / top) for value in values)
+    return f"M0 {_HEIGHT}" + "".join(f"V{y}h{len(list(run))}" for y, run in groupby(levels)) + f"V{_HEIGHT}z"

@@ -1,0 +1,53 @@
+"""What every page shares: the login, the blueprint, and how values are written."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from flask import Blueprint, g, render_template, request
+from flask.typing import ResponseReturnValue
+
+from nodeops.durations import duration
+from nodeops.lifecycle import State
+from nodeops.steps import reports
+from web.login import caller, require_login
+from web.site import site
+
+PAGE_SIZE = 200
+
+routes = Blueprint("dashboard", __name__)
+routes.add_app_template_filter(duration)
+
+
+@routes.before_request
+def _admit() -> ResponseReturnValue | None:
+    if (refusal := require_login()) is None:
+        g.viewer = caller()
+    return refusal
+
+
+@routes.app_context_processor
+def _page_values() -> dict[str, Any]:
+    return {"cluster": site().settings.cluster, "viewer": g.get("viewer"), "states": list(State)}
+
+
+@routes.app_template_filter()
+def utc(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S}"
+
+
+@routes.app_template_filter()
+def figure(value: float, places: int = 0) -> str:
+    return f"{value:,.{places}f}"
+
+
+def render_page(template: str, **values: Any) -> str:
+    """A page that refreshes itself. Each gets the status, so that each can say when its data is stale."""
+    status = reports.status_report(site().settings, site().store)
+    return render_template(template, status=status, here=request.full_path.removesuffix("?"), **values)
+
+
+@routes.app_template_filter()
+def pairs_with(keys: list[str], values: Any) -> list[tuple[str, float]]:
+    """Each key with its value in a mapping or a report."""
+    found = dict(values)
+    return [(key, found[key]) for key in keys]

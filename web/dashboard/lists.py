@@ -1,0 +1,39 @@
+"""Waiting jobs, the blacklist and the event log."""
+
+from flask.typing import ResponseReturnValue
+
+from nodeops.steps import reports
+from web.dashboard.frame import PAGE_SIZE, render_page, routes
+from web.dashboard.nodes import search
+from web.inputs import EventQuery, PageQuery, read_query
+from web.site import site
+
+
+@routes.get("/waiting")
+def waiting() -> str:
+    page = reports.waiting_page(site().store, PAGE_SIZE, cursor=read_query(PageQuery).cursor)
+    by_reason: dict[str, list[str]] = {}
+    for item in page.items:
+        by_reason.setdefault(item.reason, []).append(item.job)
+    return render_page("waiting.html", page=page, by_reason=by_reason)
+
+
+@routes.get("/blacklist")
+def blacklist() -> str:
+    cursor = read_query(PageQuery).cursor
+    page = reports.blacklist_page(site().settings, site().store, limit=PAGE_SIZE, cursor=cursor)
+    return render_page("blacklist.html", page=page)
+
+
+@routes.get("/events")
+def events() -> ResponseReturnValue:
+    query = read_query(EventQuery)
+    filters = {"nodes": query.nodes} if query.nodes else {}
+    try:
+        names = search(query.nodes)
+    except ValueError as error:
+        return render_page("events.html", filters=filters, mistake=str(error)), 400
+    if names == []:
+        return render_page("events.html", filters=filters, page=reports.EventPage(items=[], next=None))
+    page = reports.event_page(site().store, PAGE_SIZE, cursor=query.cursor, nodes=names or ())
+    return render_page("events.html", filters=filters, page=page)

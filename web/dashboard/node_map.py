@@ -1,0 +1,71 @@
+"""The map of all nodes. A few are shown by name; many, as blocks in which a run of like nodes is one shape."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from nodeops.lifecycle import State
+from web.dashboard.frame import PAGE_SIZE
+
+_COLUMNS = 20
+_MOST_NAMED = 120
+_MOST_LARGE = 1600
+
+
+@dataclass(frozen=True)
+class Block:
+    """One page of the node list."""
+
+    first: str
+    last: str
+    cursor: str | None
+    columns: int
+    rows: int
+    paths: dict[State, str]
+    summary: str
+
+
+@dataclass(frozen=True)
+class NodeMap:
+    named: Mapping[str, Mapping[str, State]]
+    blocks: dict[str, list[Block]]
+    dense: bool
+
+
+def draw(pools: Mapping[str, Mapping[str, State]]) -> NodeMap:
+    total = sum(map(len, pools.values()))
+    if total <= _MOST_NAMED:
+        return NodeMap(pools, {}, dense=False)
+    return NodeMap({}, {pool: _blocks(nodes) for pool, nodes in pools.items()}, dense=total > _MOST_LARGE)
+
+
+def _blocks(nodes: Mapping[str, State]) -> list[Block]:
+    names, states = list(nodes), list(nodes.values())
+    blocks = []
+    for start in range(0, len(names), PAGE_SIZE):
+        part = states[start : start + PAGE_SIZE]
+        counts = Counter(part)
+        blocks.append(
+            Block(
+                first=names[start],
+                last=names[start + len(part) - 1],
+                cursor=names[start - 1] if start else None,
+                columns=_COLUMNS,
+                rows=-(-len(part) // _COLUMNS),
+                paths=_paths(part),
+                summary=", ".join(f"{counts[state]} {state}" for state in State if counts[state]),
+            )
+        )
+    return blocks
+
+
+def _paths(states: Sequence[State]) -> dict[State, str]:
+    paths: dict[State, str] = {}
+    for y, start in enumerate(range(0, len(states), _COLUMNS)):
+        x = 0
+        for state, run in groupby(states[start : start + _COLUMNS]):
+            length = len(list(run))
+            paths[state] = f"{paths.get(state, '')}M{x} {y}h{length}v1H{x}z"
+            x += length
+    return paths

@@ -1,0 +1,54 @@
+"""The node list, and each node's page."""
+
+from flask import request
+from flask.typing import ResponseReturnValue
+
+from nodeops import hostlist
+from nodeops.steps import reports
+from web.dashboard.frame import PAGE_SIZE, render_page, routes
+from web.inputs import NodeQuery, read_query
+from web.site import site
+
+
+def search(text: str) -> list[str] | None:
+    """The nodes in a hostlist or, failing that, with the text in their names. Raises ValueError."""
+    if not (text := text.strip()):
+        return None
+    known = site().settings.pool_of
+    found = [name for name in hostlist.expand(text) if name in known]
+    return found or [name for name in known if text in name]
+
+
+def matching(query: NodeQuery, limit: int | None) -> reports.NodePage:
+    """Raises ValueError for a bad hostlist."""
+    return reports.node_page(
+        site().settings,
+        site().store,
+        names=search(query.nodes),
+        pool=query.pool or None,
+        states=query.state,
+        limit=limit,
+        cursor=query.cursor,
+    )
+
+
+@routes.get("/nodes")
+def node_list() -> ResponseReturnValue:
+    filters = {name: request.args[name] for name in ("nodes", "pool", "state") if request.args.get(name)}
+    query = read_query(NodeQuery)
+    if query.state:
+        filters["state"] = ",".join(query.state)
+    try:
+        page = matching(query, PAGE_SIZE)
+    except ValueError as error:
+        return render_page("nodes.html", filters=filters, mistake=str(error)), 400
+    return render_page("nodes.html", filters=filters, page=page)
+
+
+@routes.get("/nodes/<name>")
+def node(name: str) -> str:
+    settings, store = site().settings, site().store
+    found = reports.node_report(settings, store, name)
+    return render_page(
+        "node.html", node=found, pool=settings.pools[found.pool], events=reports.node_history(store, name)
+    )
