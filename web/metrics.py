@@ -95,12 +95,14 @@ class ClusterMetrics(Collector):
     def _usage(self) -> Iterator[Metric]:
         ledger = self._store.ledger.total()
         sums = {pool: ledger.get(pool, {}) for pool in self._settings.pools}
-        for metric, unit, meaning in (
-            ("machine_hours", "hours", "Hours that machines were on"),
-            ("cost", "cost", "Money spent, by the pools' prices"),
-            ("energy_kwh", "kwh", "Energy used, by the pools' watts"),
+        for metric, unit, scale, meaning in (
+            ("machine_seconds", "hours", 3600, "Time that machines were on"),
+            ("cost", "cost", 1, "Money spent, by the pools' prices"),
+            ("energy_kwh", "kwh", 1, "Energy used, by the pools' watts"),
         ):
-            used = {(pool, use): sums[pool].get(f"{use} {unit}", 0) for pool in sums for use in PURPOSES}
+            used = {
+                (pool, use): scale * sums[pool].get(f"{use} {unit}", 0) for pool in sums for use in PURPOSES
+            }
             yield _counter(metric, meaning, used, "pool", "use")
         saved = {pool: each.get(SAVED_KWH, 0) for pool, each in sums.items()}
         yield _counter("energy_saved_kwh", "Energy saved by the nodes that were off", saved, "pool")

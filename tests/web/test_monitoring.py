@@ -32,7 +32,7 @@ def troubled(lab):
     summary = replace(summary, pools=summary.pools | {"small": small}, nodes_wanted=2)
     with lab.store.lock(PASS) as fence:
         lab.store.passes.put(Plan((), summary, Memory()), fence)
-    lab.store.ledger.add(summary.at, {"small": {"idle cost": 1.5, "saved kwh": 4}})
+    lab.store.ledger.add(summary.at, {"small": {"idle cost": 1.5, "busy hours": 2, "saved kwh": 4}})
     for mishap, where, count in (
         (Mishap.POLL, SCHEDULER, 9),
         (Mishap.POLL, "provider rack", 1),
@@ -73,6 +73,7 @@ def test_metrics_give_the_state_of_the_cluster_and_no_free_text(lab, app, troubl
         ("nodeops_poll_failing", "scheduler"): 1,
         ("nodeops_poll_errors_total", "scheduler"): 9,
         ("nodeops_stop_errors_total", "gpu"): 4,
+        ("nodeops_machine_seconds_total", "small", "busy"): 7200,
         ("nodeops_cost_total", "small", "idle"): 1.5,
         ("nodeops_energy_saved_kwh_total", "small"): 4,
     }
