@@ -65,6 +65,7 @@ class Life(Struct, frozen=True, omit_defaults=True):
     together: bool = False  # that job has other nodes too
     launch: str = ""  # the key of its launch, stored before the provider is called
     sent_at: float = 0  # the last call that may have made it
+    replayed: bool = False  # that call was not the first
     accepted: bool = False
     failure: Failure | None = None
     machine: Machine | None = None

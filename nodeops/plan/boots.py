@@ -49,8 +49,11 @@ def _join(draft: Draft, record: NodeRecord, node: SchedulerNode) -> None:
 
 def _made_nothing(draft: Draft, record: NodeRecord) -> bool:
     """A cloud's refusal is final. A power command that failed may have switched the server on all the same."""
-    assert record.life is not None
-    return draft.settings.provider_of(record.pool).is_cloud and not record.life.machine
+    life = record.life
+    assert life is not None and life.failure is not None
+    # A replay can be turned away at the door, which says nothing of the call before it.
+    in_doubt = life.replayed and life.failure.kind in (FailureKind.DENIED, FailureKind.REJECTED)
+    return draft.settings.provider_of(record.pool).is_cloud and not (life.machine or in_doubt)
 
 
 def _drop_refused(draft: Draft, pool: str, records: list[NodeRecord]) -> None:

@@ -62,6 +62,10 @@ class Draft:
         # With their providers: tagged as ours, yet of no node in that provider's pools.
         self.unplaced: list[tuple[str, Machine]] = []
         self._sort_machines()
+        # Their pool has changed provider while the old one still has their machine. They are left alone.
+        self.displaced = {machine.node for _, machine in self.unplaced if self._is_displaced(machine)}
+        if self.displaced:
+            self.nodes = {name: node for name, node in self.nodes.items() if name not in self.displaced}
 
     def managed(self) -> Iterator[tuple[NodeRecord, SchedulerNode, Pool]]:
         """Every node that is in a pool and known to the scheduler."""
@@ -112,6 +116,11 @@ class Draft:
             Move(before.get(name) or NodeRecord(name, ""), self.records[name], tuple(events))
             for name, events in self._changed.items()
         )
+
+    def _is_displaced(self, machine: Machine) -> bool:
+        # Two providers may see the same cloud, and each then lists the other's machines.
+        seen_by_its_own = any(each.id == machine.id for each in self.machines.get(machine.node, ()))
+        return machine.node in self.settings.pool_of and not seen_by_its_own
 
     def _sort_machines(self) -> None:
         pool_of, pools = self.settings.pool_of, self.settings.pools

@@ -35,10 +35,14 @@ def usage(draft: Draft) -> dict[str, Usage]:
             use.paid += count
             use.made += count if life is None or life.accepted else 0
             use.counted += count if record.state is not State.BLACKLISTED else 0
-    recorded = draft.records
-    for pool, count in Counter(each.pool for _, each in draft.unplaced if each.node not in recorded).items():
+    unrecorded = {each.id: each.pool for _, each in draft.unplaced if not _is_counted(draft, each.node)}
+    for pool, count in Counter(unrecorded.values()).items():
         pools.setdefault(pool, Usage()).paid += count
     return pools
+
+
+def _is_counted(draft: Draft, node: str) -> bool:
+    return node in draft.machines or (node in draft.records and draft.records[node].has_machine)
 
 
 def price(draft: Draft, pool: str, use: Usage) -> float:

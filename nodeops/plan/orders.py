@@ -42,7 +42,7 @@ def give_orders(draft: Draft) -> frozenset[str]:
         life = record.life
         if node.power and _awaits_scheduler(record, node):
             watch.add(SCHEDULER)
-        if life and record.has_machine and _awaits_list(record, life):
+        if life and record.has_machine and _awaits_list(record, life, now):
             watched_pools.add(record.pool)
         if record.work and now < record.lease_until:
             continue
@@ -65,7 +65,9 @@ def give_orders(draft: Draft) -> frozenset[str]:
     )
 
 
-def _awaits_list(record: NodeRecord, life: Life) -> bool:
+def _awaits_list(record: NodeRecord, life: Life, now: float) -> bool:
+    if record.deadline and now > record.deadline:
+        return False
     if record.state is State.BOOTING:
         return life.accepted and not (life.listed and life.machine and life.machine.status is Status.RUNNING)
     return record.state is State.STOPPING or bool(life.missing_since and record.state in JOINED)
@@ -84,7 +86,7 @@ def _why_give_back(draft: Draft, record: NodeRecord, node: SchedulerNode) -> str
         return draft.to_give_back.get(record.name)
     failed = record.state is State.DRAINING and record.shutdown and not record.shutdown.was_asked_for
     hopeless = (failed and node.busy and not is_halted(record, node)) or record.state is State.BLACKLISTED
-    if hopeless and node.power is Power.WAKING and may_give_back(node, draft.settings):
+    if hopeless and not node.claim and node.power is Power.WAKING and may_give_back(node, draft.settings):
         return record.reason
     return None
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from nodeops import hostlist
-from nodeops.model import Machine, NodeRecord
+from nodeops.model import ALL_POOLS, Machine, NodeRecord
 from nodeops.plan.draft import Draft
 from nodeops.plan.shutdowns import pause_of
 
@@ -17,11 +17,10 @@ def enrol(draft: Draft) -> tuple[NodeRecord, ...]:
             draft.put(NodeRecord(name, pool, since=draft.now, reason="not needed so far"))
         elif record.pool != pool:
             draft.put(record.but(pool=pool))
-    if not draft.scheduler_trouble and (unknown := [name for name in pool_of if name not in draft.nodes]):
-        draft.alert("settings", f"the scheduler has no node {hostlist.fold(unknown)}; mend the pool's nodes")
-        draft.notes.update(dict.fromkeys(unknown, "the scheduler has no such node"))
+    _warn_of_mistakes(draft)
     if len(draft.records) == len(pool_of):
         return ()
+    _release_outsiders(draft)
     outsiders = [record for name, record in draft.records.items() if name not in pool_of]
     if left_on := [record.name for record in outsiders if record.life]:
         draft.alert(
@@ -31,14 +30,46 @@ def enrol(draft: Draft) -> tuple[NodeRecord, ...]:
     return tuple(record for record in outsiders if not (record.life or record.hold or record.blacklist))
 
 
+def _warn_of_mistakes(draft: Draft) -> None:
+    known, settings = draft.snapshot.scheduler.nodes, draft.settings
+    if not draft.scheduler_trouble and (unknown := [name for name in settings.pool_of if name not in known]):
+        draft.alert("settings", f"the scheduler has no node {hostlist.fold(unknown)}; mend the pool's nodes")
+        draft.notes.update(dict.fromkeys(unknown, "the scheduler has no such node"))
+    if draft.displaced:
+        cause = (
+            "its machine is at another provider than its pool's; change the pool back, or destroy the machine"
+        )
+        draft.alert("settings", f"left alone: {hostlist.fold(draft.displaced)}; {cause}")
+        draft.notes.update(dict.fromkeys(sorted(draft.displaced), cause))
+    for pool in sorted(draft.snapshot.pauses.keys() - settings.pools.keys() - {ALL_POOLS}):
+        draft.alert("settings", f"the pause of pool {pool} has no effect, since the settings lack that pool")
+
+
+def _release_outsiders(draft: Draft) -> None:
+    """Stop counting the machine of a node in no pool, once neither the scheduler nor any list shows it."""
+    if draft.scheduler_trouble or draft.blind:
+        return
+    listed = {machine.node for machines in draft.snapshot.machines.values() for machine in machines or ()}
+    for name, record in list(draft.records.items()):
+        if record.life and name not in draft.settings.pool_of and name not in listed:
+            node = draft.nodes.get(name)
+            if not (node and (node.up or node.busy)):
+                gone = NodeRecord(
+                    name, record.pool, since=draft.now, reason="in no pool, and its machine is gone"
+                )
+                draft.put(gone.but(generation=record.generation + 1, hold=record.hold))
+
+
 def strays(draft: Draft) -> tuple[dict[str, tuple[Machine, ...]], dict[str, float]]:
     """Machines with our tag that cannot be adopted: those to destroy now, and when each was first seen."""
     due: dict[str, list[Machine]] = defaultdict(list)
     first_seen: dict[str, float] = {}
     left_alone = []
     for provider, machine in draft.unplaced:
+        if machine.node in draft.settings.pool_of:
+            continue
         # Only a machine that the scheduler could not have given a job is safe to destroy undrained.
-        if machine.pool not in draft.settings.pools or machine.node in draft.nodes:
+        if machine.pool not in draft.settings.pools or machine.node in draft.snapshot.scheduler.nodes:
             left_alone.append(machine.id)
             continue
         first_seen[machine.id] = seen = draft.snapshot.memory.strays.get(machine.id, draft.now)

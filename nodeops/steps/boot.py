@@ -61,7 +61,9 @@ def _key(record: NodeRecord) -> str:
 
 
 def _can_replay(batch: Batch, launch: Launch) -> bool:
-    """A bulk create must not make a machine for a node that has moved on to another life."""
+    """No create is sent for a pool that has been renamed, nor in bulk for a node that has moved on."""
+    if launch.pool != batch.order.pool:
+        return False
     if not batch.settings.provider_of(launch.pool).creates_in_bulk:
         return True
     others = batch.store.records.get(set(launch.nodes) - batch.records.keys()).values()
@@ -90,7 +92,7 @@ def _send(batch: Batch, launch: Launch) -> Order | None:
     resting = batch.begin_rest(
         batch.records,
         0 if settings.is_cloud else settings.call_span,
-        lambda record: record.with_life(sent_at=sent_at),
+        lambda record: record.with_life(sent_at=sent_at, replayed=record.name not in first_try),
     )
     nodes = list(resting.records)
     if not nodes:

@@ -58,7 +58,7 @@ def _park(batch: Batch) -> None:
     in_doubt = [
         nodes[name]
         for name, record in batch.records.items()
-        if nodes[name].up and not (is_cloud and record.shutdown)
+        if nodes[name].up and (nodes[name].busy or not (is_cloud and record.shutdown))
     ]
     batch.postpone(
         scheduler.answering(in_doubt),

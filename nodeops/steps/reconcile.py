@@ -4,7 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from nodeops.model import SCHEDULER, Cause, NodeRecord, Plan, Poll, Snapshot, Work
+from msgspec.structs import replace
+
+from nodeops.errors import StoreError
+from nodeops.model import SCHEDULER, Alert, Cause, NodeRecord, Plan, Poll, Snapshot, Work
 from nodeops.plan import plan
 from nodeops.plan.accounts import used_since
 from nodeops.settings import Settings
@@ -33,7 +36,7 @@ def reconcile(context: Context) -> Outcome | None:
             return None
         recovery.recover(context)
         snapshot = store.snapshot(settings)
-        decided = plan(snapshot, settings, store.now())
+        decided = _mirrored(context, snapshot, plan(snapshot, settings, store.now()))
         stored = store.records.commit(decided.moves, fence)
         for pool, count in _newly_failed_boots(snapshot, stored).items():
             store.errors.add(Mishap.BOOT, pool, count)
@@ -45,7 +48,6 @@ def reconcile(context: Context) -> Outcome | None:
             store.ledger.add(decided.summary.at, used_since(last, settings, decided.summary.at))
         store.records.forget(decided.forget, fence)
         store.events.add(decided.events)
-        recovery.mirror(context, snapshot.records.values(), snapshot.pauses)
         if len(stored) < len(decided.moves):
             store.bell.ring(PASS)
         _hurry(context, snapshot, decided.watch)
@@ -58,6 +60,16 @@ def _newly_failed_boots(before: Snapshot, stored: Iterable[NodeRecord]) -> Count
         return bool(record and record.shutdown and record.shutdown.cause is Cause.FAILED_BOOT)
 
     return Counter(each.pool for each in stored if failed(each) and not failed(before.records.get(each.name)))
+
+
+def _mirrored(context: Context, snapshot: Snapshot, decided: Plan) -> Plan:
+    """A full disk is an alert. It must not keep machines from starting and stopping."""
+    try:
+        recovery.mirror(context, snapshot.records.values(), snapshot.pauses)
+    except StoreError as error:
+        alert = Alert("mirror", f"{error}; holds, pauses and the blacklist would not outlive Redis's data")
+        return replace(decided, summary=replace(decided.summary, alerts=(*decided.summary.alerts, alert)))
+    return decided
 
 
 def orders_for(records: Iterable[NodeRecord], settings: Settings) -> list[Order]:

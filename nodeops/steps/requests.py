@@ -1,6 +1,6 @@
 """The operator's requests. Each is a compare-and-set on the node's record, and is safe to repeat."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -12,6 +12,7 @@ from nodeops.lifecycle import ON, State
 from nodeops.model import (
     ALL_POOLS,
     SCHEDULER,
+    US,
     BlacklistEntry,
     BlacklistKind,
     Cause,
@@ -20,6 +21,7 @@ from nodeops.model import (
     Move,
     NodeRecord,
     PlacedJob,
+    SchedulerNode,
     Shutdown,
     Wish,
 )
@@ -57,9 +59,9 @@ class Requests:
         def change(record: NodeRecord, now: float) -> tuple[NodeRecord, str]:
             if record.state is State.OFF and record.start_asked_by:
                 return record.but(start_asked_by=""), "it will not be started"
-            return self._shut_down(record, now, force)
+            return self._shut_down(record.but(start_asked_by=""), now, force)
 
-        nodes = self.store.views.scheduler().nodes
+        nodes = self._nodes
         return [
             Answer(each.record, each.accepted, each.message, nodes[name].jobs if name in nodes else ())
             for name, each in zip(names, self._apply(names, change), strict=True)
@@ -81,6 +83,8 @@ class Requests:
     def hold(self, names: Sequence[str], note: str = "", seconds: float | None = None) -> list[Answer]:
         def change(record: NodeRecord, now: float) -> tuple[NodeRecord, str]:
             _refuse_if_too_late(record)
+            if record.state is State.DRAINING and record.blacklist and record.blacklist.by != US:
+                raise Refused(f"{record.name} is going on the blacklist; cancel that shutdown first")
             if record.state is State.DRAINING:
                 record = self._cancelled(record, now)
             message = "held" + ("" if seconds is None else f" for {duration(seconds)}")
@@ -117,7 +121,8 @@ class Requests:
         """Stop nodes once their jobs end, and use them no more."""
 
         def change(record: NodeRecord, now: float) -> tuple[NodeRecord, str]:
-            if record.blacklist:
+            # An entry of the other kind would clear itself.
+            if record.blacklist and record.blacklist.kind is BlacklistKind.WONT_START:
                 return record, "already blacklisted"
             reason = f"blacklisted by {self.by}" + (f": {note}" if note else "")
             record = record.but(blacklist=BlacklistEntry(BlacklistKind.WONT_START, now, reason, by=self.by))
@@ -188,9 +193,19 @@ class Requests:
         record = record.but(hold=None, reprieve=None)
         return shutdowns.begun(record, self.settings.pools[record.pool], now, reason, shutdown), reason
 
+    @property
+    def _nodes(self) -> Mapping[str, SchedulerNode]:
+        return self.store.views.scheduler().nodes
+
     def _cancelled(self, record: NodeRecord, now: float, kept_by: str = "") -> NodeRecord:
         _refuse_if_too_late(record)
         pool = self.settings.pools[record.pool]
+        if (
+            pool.demand == "scheduler"
+            and (node := self._nodes.get(record.name))
+            and shutdowns.is_halted(record, node)
+        ):
+            raise Refused(f"too late: the scheduler has powered {record.name} down")
         return shutdowns.cancelled(record, pool, now, f"shutdown cancelled by {self.by}", kept_by)
 
     def _apply(self, names: Sequence[str], change: _Change) -> list[Answer]:

@@ -1,0 +1,65 @@
+"""Pools that are removed, renamed or given to another provider while their machines are on."""
+
+from msgspec.structs import replace
+
+from nodeops.lifecycle import State
+from nodeops.model import FailureKind, Hold, Poll, provider_poll
+from nodeops.settings import Settings
+from tests.plan.scene import HOUR, Cloud, Scene, jobs, settings_of
+from tests.plan.world.world import World
+
+RENAMED = Settings(cluster="lab", providers={"p": Cloud()}, pools={"z": {"provider": "p", "nodes": "a0"}})
+
+
+class TwoClouds(Scene):
+    """Pool `a` has gone from provider p to q, whose list is `at_q`."""
+
+    at_q = ()
+
+    def move(self):
+        pool = {"provider": "q", "nodes": "a[0-1]", "price_per_hour": 1}
+        providers, limits = {"p": Cloud(), "q": Cloud()}, {"max_price_per_hour": 1}
+        self.settings = Settings(cluster="lab", providers=providers, pools={"a": pool}, limits=limits)
+        return self
+
+    def snapshot(self):
+        seen = super().snapshot()
+        polls = seen.polls | {provider_poll("q"): Poll(self.now)}
+        return replace(seen, machines=seen.machines | {"q": self.at_q}, polls=polls)
+
+
+def test_a_machine_left_at_the_pools_old_provider_is_counted_and_never_taken_for_gone():
+    scene = TwoClouds(a={"size": 2}).idle("a0").move().run(jobs(2)).run(after=HOUR)
+    assert (scene["a0"].state, scene["a0"].work, scene.started) == (State.IDLE, None, [])
+    assert "another provider" in scene.why("a0") and not scene.plan.strays
+    assert scene.plan.summary.price_per_hour == 1
+
+
+def test_a_machine_that_two_providers_both_list_is_managed_and_counted_once():
+    scene = TwoClouds(a={"size": 2}).idle("a0").move()
+    scene.at_q = tuple(scene.machines.values())
+    assert (scene.run().drained, scene.plan.summary.price_per_hour, scene.alerts) == (["a0"], 1, {})
+
+
+def test_a_removed_pool_frees_the_limits_once_its_machines_are_gone_and_no_sooner():
+    scene = Scene(a={"size": 2}, b={"size": 1}).idle("b0")
+    scene.settings = settings_of({"a": {"size": 2}}, limits={"max_nodes": 1})
+    assert scene.vanish("b0").run(jobs(1, on="a")).started == []
+    assert scene.node("b0", up=False, down=True).run().started == ["a0"]
+
+
+def test_a_pause_whose_pool_has_been_renamed_raises_an_alert():
+    scene = Scene(a={"size": 1})
+    scene.pauses["a"], scene.settings = Hold("ann"), RENAMED
+    assert "the pause of pool a has no effect" in scene.run().alerts["settings"]
+
+
+def test_a_launch_of_a_renamed_pool_is_not_sent_again():
+    world = World({"a": {"size": 1}}, Cloud, {})
+    world.provider.trouble = FailureKind.OUTCOME_UNKNOWN
+    world.submit(1, 1, "", 600)
+    world.run(15)
+    world.provider.alive.clear()
+    world.settings = world._context.settings = RENAMED
+    world.run(60)
+    assert (world.store.records["a0"].life.accepted, world.provider.alive) == (True, {})
