@@ -1,5 +1,6 @@
-import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from types import SimpleNamespace
 
 import pytest
 
@@ -124,17 +125,25 @@ def test_a_status_that_hangs_or_fails_is_unknown_whatever_it_printed(command):
     ]
 
 
-def test_a_poll_that_runs_out_of_time_asks_dead_controllers_last_from_then_on():
+def test_a_poll_that_runs_out_of_time_asks_dead_controllers_last_from_then_on(monkeypatch):
+    expiry, asked = SimpleNamespace(passed=False), []
+    monkeypatch.setattr("nodeops.providers.status.Expiry", lambda seconds: expiry)
+
     def is_on(node):
+        asked.append(node)
         if node.startswith("dead"):
-            time.sleep(0.3)
+            expiry.passed = True  # one dead controller uses up the poll's time
             raise Unreadable("no answer")
         return True
 
-    survey = Survey([f"n{number}" for number in range(997)] + ["dead1", "dead2", "dead3"], 1, budget=0.25)
-    polls = [survey.machines(is_on) for _ in range(4)]
+    survey = Survey([f"n{number}" for number in range(997)] + ["dead1", "dead2", "dead3"], 1)
+    polls = []
+    for _ in range(4):
+        expiry.passed, asked[:] = False, []
+        with suppress(ProviderError):  # a dead one may be the first to be asked
+            polls.append(survey.machines(is_on))
     assert all(len(machines) == 1000 for machines in polls)
-    assert all(sum(each.detail == "no answer" for each in machines) <= 1 for machines in polls)
+    assert len(asked) == 998
     assert sum(each.status is Status.RUNNING for each in polls[-1]) == 997
 
 

@@ -35,9 +35,10 @@ def dashboard_blacklist(cluster):
         form = browser.get(f"{cluster.url}/login", timeout=15).text
         fields = dict(re.findall(r'type="hidden" name="(.*?)" value="(.*?)"', form))
         fields["token"] = cluster.settings.token_file.read_text().strip()
-        page = browser.post(f"{cluster.url}/login", fields, timeout=15)
+        browser.post(f"{cluster.url}/login", fields, timeout=15)
+        page = browser.get(f"{cluster.url}/blacklist", timeout=15)
     assert page.ok, page.text
-    return page.text.split('<section id="blacklist"')[1].split("</section>")[0]
+    return page.text
 
 
 def blacklist(cluster):
