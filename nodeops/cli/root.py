@@ -16,6 +16,7 @@ _MODULES = {
     "reporting": ("status", "nodes", "waiting", "why", "events"),
     "usage": ("usage",),
     "plan": ("plan",),
+    "simulate": ("simulate",),
     "check": ("check",),
     "slurm_conf": ("slurm-conf",),
     "requesting": (

@@ -60,7 +60,7 @@ class Pool(Section):
     ready_timeout: Interval = 120
     launch: dict[str, Any] = {}
 
-    # Only `nodeops slurm-conf` reads these. The planner takes hardware from the scheduler.
+    # Only `nodeops slurm-conf` reads these, and `simulate` reads `cpus`. The planner takes hardware from the scheduler.
     cpus: Annotated[int, Field(ge=1, le=65533)] | None = None
     memory: Annotated[int, PlainValidator(_megabytes)] | None = None
     memory_scaling: Annotated[float, Field(gt=0, le=1)] = 0.95

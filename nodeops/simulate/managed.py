@@ -1,0 +1,209 @@
+"""The cluster under nodeops: `plan()` decides every boot and stop, and its orders never fail."""
+
+import math
+from functools import cache, partial
+
+from nodeops.lifecycle import JOINED, State
+from nodeops.model import (
+    SCHEDULER,
+    Hardware,
+    Job,
+    JobGroup,
+    Memory,
+    NodeRecord,
+    Poll,
+    Queue,
+    SchedulerNode,
+    SchedulerView,
+    Shape,
+    Snapshot,
+    Work,
+    provider_poll,
+)
+from nodeops.plan import plan
+from nodeops.plan.service import service_state
+from nodeops.settings import Settings
+from nodeops.simulate.replay import Replay
+from nodeops.simulate.site import Request, with_pools, within_limits
+from nodeops.simulate.timers import may_stop_at, poll_after, poll_from, watch_runs_out
+
+
+class Managed(Replay):
+    """Polls as the service does, but leaves out the passes that could start and stop nothing."""
+
+    def __init__(self, settings: Settings, boot_time: float) -> None:
+        super().__init__(settings, boot_time)
+        self.passes = 0
+        self._interval = settings.poll_interval
+        self._hardware = {name: Hardware(cpus=pool.cpus or 1) for name, pool in settings.pools.items()}
+        self._off = {
+            node: SchedulerNode(
+                node, self._hardware[pool], down=True, ours="off", weight=self.pools[node].weight
+            )
+            for node, pool in settings.pool_of.items()
+        }
+        self._nodes = dict(self._off)
+        self._records = {node: NodeRecord(node, pool) for node, pool in settings.pool_of.items()}
+        self._memory = Memory()
+        self._keeps_some = any(pool.min_nodes or pool.spare_nodes for pool in settings.pools.values())
+        self._is_limited = len(within_limits(settings)) < len(self.pools)
+        self._used = dict.fromkeys(self.pools, 0)
+        self._unused_cpus = sum(self.cpus.values())
+        self._touched: dict[str, float] = {}  # since the last poll: node -> when
+        self._stop_at: dict[str, float] = {}  # idle nodes -> the poll at which they may go
+        self._kept: set[str] = set()  # idle nodes that a pass kept beyond that
+        self._changed_at = 0.0  # the poll that will see a change
+        self._timer_at = self._watch_at = math.inf
+
+    def placed(self, job: Request, nodes: list[str]) -> None:
+        self._use(nodes, job.cpus)
+        self.begin(job, nodes)
+
+    def ended(self, job: Request, nodes: list[str]) -> None:
+        self._use(nodes, -job.cpus)
+
+    def changed(self) -> None:
+        self._changed_at = poll_from(self.now, self._interval)
+
+    def next_look(self) -> float:
+        return min(self._changed_at, self._timer_at)
+
+    def look(self) -> None:
+        has_changed, self._changed_at = self._changed_at <= self.now, math.inf
+        if has_changed:
+            self._observe()
+        due = [node for node, time in self._stop_at.items() if time <= self.now]
+        if due or self._watch_at <= self.now or (has_changed and self._change_matters()):
+            self._kept.update(due)
+            for node in due:
+                del self._stop_at[node]
+            self._pass()
+        self._timer_at = min([self._watch_at, *self._stop_at.values()])
+
+    def _use(self, nodes: list[str], cpus: int) -> None:
+        self._unused_cpus -= cpus * len(nodes)
+        for node in nodes:
+            self._used[node] += cpus
+            self._touched[node] = self.now
+
+    def _change_matters(self) -> bool:
+        """Whether it could boot a node, or start or end the watch on a job."""
+        watches = self._memory.jobs
+        return (
+            self._keeps_some
+            or any(not watch.stuck for watch in watches.values())
+            or any(
+                job.nodes * job.cpus <= self._unused_cpus and job.id not in watches
+                for job in self.scheduler.waiting
+            )
+        )
+
+    def _observe(self) -> None:
+        """Note joins and jobs as a pass would, so that none is needed just for that."""
+        now = self.now
+        for name, time in self._touched.items():
+            record, off, used = self._records[name], self._off[name], self._used[name]
+            assert record.life is not None
+            node = self._nodes[name] = SchedulerNode(
+                name,
+                off.hardware,
+                up=True,
+                registration=record.life.launch,
+                allocated=used > 0,
+                used_cpus=used,
+                last_busy=time,
+                weight=off.weight,
+            )
+            if record.state not in JOINED:
+                record = record.with_life(joined=True, joined_at=now)
+            state, reason = service_state(node)
+            self._records[name] = record if state is record.state else record.moved(state, now, reason)
+            if used:
+                self._stop_at.pop(name, None)
+                self._kept.discard(name)
+            else:
+                self._kept.add(name)
+        self._touched.clear()
+        for name in self._kept:
+            record, pool = self._records[name], self.pools[name]
+            idle_since = max(record.since, self._nodes[name].last_busy)
+            earliest = max(idle_since + pool.idle_timeout, now)
+            self._stop_at[name] = may_stop_at(pool, self.on_since[name], earliest, self._interval)
+        self._kept.clear()
+
+    def _pass(self) -> None:
+        settings, now = self._settings_for_pass(), self.now
+        # The planner acts on a node only after a read that is later than its last write, which is 0 here.
+        poll = Poll(read_at=now + self._interval / 1000)
+        snapshot = Snapshot(
+            {name: self._records[name] for name in settings.pool_of},
+            SchedulerView({name: self._nodes[name] for name in settings.pool_of}, self._queue()),
+            dict.fromkeys(settings.providers),
+            dict.fromkeys((SCHEDULER, *map(provider_poll, settings.providers)), poll),
+            self._memory,
+        )
+        decided = plan(snapshot, settings, now)
+        self.passes += 1
+        before, self._memory = self._memory.jobs, decided.memory
+        self._watch_at = watch_runs_out(decided.memory.jobs.values(), settings)
+        # A job that is set apart changes the next pass, and so may the room that a stop leaves.
+        again = any(
+            watch.alone
+            and (job not in before or (before[job].alone, before[job].stuck) != (True, watch.stuck))
+            for job, watch in decided.memory.jobs.items()
+        )
+        for move in decided.moves:
+            record = move.new
+            if record.work is Work.START:
+                record = self._start(record)
+            elif record.work is Work.SHUT_DOWN:
+                record = self._stop(record)
+                again = again or self._change_matters()
+            self._records[record.name] = record
+        if again:
+            self._changed_at = poll_after(now, self._interval)
+
+    def _settings_for_pass(self) -> Settings:
+        """A pass takes time for each node, and a full one matters to it only where a limit counts it."""
+        if self._is_limited:
+            return self.settings
+        used, pools = self._used, {}
+        for name, pool in self.settings.pools.items():
+            cpus = pool.cpus
+            nodes = tuple([node for node in pool.nodes if used[node] != cpus])
+            least = max(pool.min_nodes - (len(pool.nodes) - len(nodes)), 0)
+            pools[name] = pool.model_copy(update={"nodes": nodes, "min_nodes": least})
+        return with_pools(self.settings, pools)
+
+    def _queue(self) -> Queue:
+        groups: dict[tuple[int, int], list[Job]] = {}
+        for rank, job in enumerate(self.scheduler.waiting):
+            # One that would not fit even if every node were on gets nothing from the planner, and only slows it.
+            if job.nodes * job.cpus <= self._unused_cpus or job.id in self._memory.jobs:
+                groups.setdefault((job.nodes, job.cpus), []).append(Job(job.id, rank))
+        return Queue(tuple(JobGroup(_parts(*size), tuple(jobs)) for size, jobs in groups.items()))
+
+    def _start(self, record: NodeRecord) -> NodeRecord:
+        self.switch_on(record.name)
+        self.at(self.now + self.boot_time, partial(self._join, record.name))
+        return record.ordered(None).with_life(launch=str(self.passes), accepted=True)
+
+    def _join(self, node: str) -> None:
+        self.scheduler.add(node, self.cpus[node])
+        self._touched[node] = self.now
+
+    def _stop(self, record: NodeRecord) -> NodeRecord:
+        name = record.name
+        assert not self._used[name], "the planner stopped a node that runs a job"
+        self.scheduler.remove(name)
+        self.switch_off(name)
+        self._nodes[name] = self._off[name]
+        self._stop_at.pop(name, None)
+        self._kept.discard(name)
+        stopping = record.moved(State.STOPPING, self.now, record.reason)
+        return stopping.moved(State.OFF, self.now, "stopped", life=None, shutdown=None)
+
+
+@cache
+def _parts(nodes: int, cpus: int) -> tuple[Shape, ...]:
+    return (Shape(nodes=nodes, max_nodes=nodes, tasks=nodes, cpus_per_task=cpus),)

@@ -1,0 +1,130 @@
+"""The virtual clock and the meters. A subclass decides when machines are on."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from heapq import heappop, heappush
+from itertools import count
+
+from pydantic import BaseModel
+
+from nodeops.settings import Settings
+from nodeops.simulate.scheduler import Scheduler
+from nodeops.simulate.site import Request
+
+_HOUR = 3600
+
+
+class Figures(BaseModel):
+    node_hours: float
+    busy_node_hours: float
+    boots: int
+    cost: float
+    wait_mean_s: float
+    wait_p95_s: float
+    wait_max_s: float
+    never_started: int
+
+
+class Replay:
+    def __init__(self, settings: Settings, boot_time: float) -> None:
+        self.settings, self.boot_time = settings, boot_time
+        self.pools = {node: settings.pools[pool] for node, pool in settings.pool_of.items()}
+        self.cpus = {node: pool.cpus or 1 for node, pool in self.pools.items()}
+        self.scheduler = Scheduler()
+        self.now = 0.0
+        self.on_since: dict[str, float] = {}
+        self._rank = {node: (pool.weight, index) for index, (node, pool) in enumerate(self.pools.items())}
+        self._events: list[tuple[float, int, Callable[[], None]]] = []
+        self._serial = count()
+        self._jobs_on = dict.fromkeys(self.pools, 0)
+        self._waits: list[float] = []
+        self._boots = 0
+        self._on_seconds = self._busy_seconds = self._cost = self._ended_at = 0.0
+
+    def run(self, jobs: Sequence[Request], progress: Callable[[int], None] = lambda started: None) -> Figures:
+        self._progress, events = progress, self._events
+        arrivals = list(reversed(jobs))
+        while True:
+            now = min(arrivals[-1].submitted if arrivals else math.inf, events[0][0] if events else math.inf)
+            if (look_at := self.next_look()) < now:
+                self.now = look_at
+                self.look()
+                continue
+            if now == math.inf:
+                return self._figures()
+            self.now = now
+            while arrivals and arrivals[-1].submitted <= now:
+                self.scheduler.waiting[arrivals.pop()] = None
+            while events and events[0][0] <= now:
+                heappop(events)[2]()
+            for job, nodes in self.scheduler.place(now, self.preference):
+                self.placed(job, nodes)
+            self.changed()
+
+    def next_look(self) -> float:
+        """When `look` is to be called, if nothing happens before."""
+        return math.inf
+
+    def look(self) -> None:
+        """The policy's turn."""
+
+    def changed(self) -> None:
+        """Something has happened, and the scheduler has had its turn."""
+
+    def preference(self, node: str) -> tuple[object, ...]:
+        """Cheap nodes fill first, and among those the fullest."""
+        weight, index = self._rank[node]
+        return weight, self.scheduler.free[node], index
+
+    def placed(self, job: Request, nodes: list[str]) -> None:
+        self.begin(job, nodes)
+
+    def ended(self, job: Request, nodes: list[str]) -> None:
+        """A job has given its nodes back."""
+
+    def at(self, time: float, action: Callable[[], None]) -> None:
+        heappush(self._events, (time, next(self._serial), action))
+
+    def switch_on(self, node: str, is_boot: bool = True) -> None:
+        self.on_since[node] = self.now
+        self._boots += is_boot
+
+    def switch_off(self, node: str) -> None:
+        seconds = self.now - self.on_since.pop(node)
+        self._on_seconds += seconds
+        self._cost += seconds / _HOUR * self.pools[node].price_per_hour
+        self._ended_at = self.now
+
+    def begin(self, job: Request, nodes: list[str]) -> None:
+        self._waits.append(self.now - job.submitted)
+        self._progress(len(self._waits))
+        self._busy_seconds -= self.now * sum(not self._jobs_on[node] for node in nodes)
+        for node in nodes:
+            self._jobs_on[node] += 1
+        self.at(self.now + job.seconds, partial(self._end, job))
+
+    def _end(self, job: Request) -> None:
+        nodes = self.scheduler.release(job)
+        for node in nodes:
+            self._jobs_on[node] -= 1
+        self._busy_seconds += self.now * sum(not self._jobs_on[node] for node in nodes)
+        self._ended_at = self.now
+        self.ended(job, nodes)
+
+    def _figures(self) -> Figures:
+        """Machines that never stop are paid for until the last job has ended and the last other has stopped."""
+        self.now = max([self._ended_at, *self.on_since.values()])
+        for node in list(self.on_since):
+            self.switch_off(node)
+        waits = sorted(self._waits) or [0.0]
+        return Figures(
+            node_hours=round(self._on_seconds / _HOUR, 6),
+            busy_node_hours=round(self._busy_seconds / _HOUR, 6),
+            boots=self._boots,
+            cost=round(self._cost, 6),
+            wait_mean_s=round(sum(waits) / len(waits), 3),
+            wait_p95_s=round(waits[math.ceil(len(waits) * 0.95) - 1], 3),
+            wait_max_s=round(waits[-1], 3),
+            never_started=len(self.scheduler.waiting),
+        )

@@ -1,0 +1,143 @@
+"""The output of `sacct --parsable2`, with its columns in any order."""
+
+import math
+import re
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+from nodeops.errors import NodeopsError
+from nodeops.simulate.trace import Trace, TracedJob, Unusable, number
+
+COMMAND = (
+    "sacct --allusers --allocations --parsable2 --format=JobID,Submit,Start,Elapsed,NCPUS,NNodes,Timelimit"
+)
+
+_CPUS = ("alloccpus", "ncpus", "reqcpus")
+_NODES = ("allocnodes", "nnodes", "reqnodes")
+_KNOWN = {"jobid", "jobidraw", "submit", "start", "end", "elapsed", "elapsedraw", *_CPUS, *_NODES}
+_NO_VALUE = ("", "unknown", "none", "n/a", "-1")
+_SPAN = re.compile(r"(?:(?:([0-9]{1,5})-)?([0-9]{1,6}):)?([0-9]{1,2}):([0-9]{2}(?:\.[0-9]+)?)")
+
+Row = dict[str, str]
+
+
+def is_header(text: str) -> bool:
+    return not _KNOWN.isdisjoint(_fields(text.lower())) and "|" in text
+
+
+def read_sacct(lines: Iterable[tuple[int, str]]) -> Trace:
+    trace, seen = Trace(), set()
+    columns: list[str] = []
+    for line, text in lines:
+        if text.startswith(("#", ";")) or not text.strip("| "):
+            continue
+        # The output of several runs, joined, has several headers.
+        if "submit" in _fields(text.lower()) and len(_KNOWN.intersection(_fields(text.lower()))) > 2:
+            columns = _columns(text)
+            continue
+        if not columns and is_header(text):
+            _columns(text)
+        try:
+            row = _row(columns, _fields(text))
+            job = _job(line, row)
+            name = row.get("jobidraw") or row.get("jobid")
+            if name and (name, job.submitted, job.waited) in seen:
+                raise Unusable("it repeats an earlier row")
+            seen.add((name, job.submitted, job.waited))
+            trace.jobs.append(job)
+        except Unusable as why:
+            trace.skip(line, str(why))
+    return trace
+
+
+def _fields(text: str) -> list[str]:
+    return [field.strip().strip('"') for field in text.split("|")]
+
+
+def _columns(text: str) -> list[str]:
+    columns = _fields(text.lower())
+    has = set(columns)
+    needs = {
+        "Submit": "submit" in has,
+        "Elapsed": has & {"elapsed", "elapsedraw"} or has >= {"start", "end"},
+        "NCPUS": has & {*_CPUS, "alloctres"},
+    }
+    if missing := [name for name, found in needs.items() if not found]:
+        raise NodeopsError(f"the trace has no column {' or '.join(missing)}; save it with `{COMMAND}`")
+    return columns
+
+
+def _row(columns: list[str], fields: list[str]) -> Row:
+    if not columns:
+        raise Unusable("it stands above the header")
+    if len(fields) > len(columns) and "jobname" in columns:
+        # sacct does not escape a `|` in a job's name.
+        name = columns.index("jobname")
+        del fields[name : name + len(fields) - len(columns)]
+    if len(fields) != len(columns):
+        raise Unusable("its fields do not match the header")
+    return {
+        name: "" if text.lower() in _NO_VALUE else text for name, text in zip(columns, fields, strict=True)
+    }
+
+
+def _job(line: int, row: Row) -> TracedJob:
+    if re.fullmatch(r"[^.]+\..+", row.get("jobid") or row.get("jobidraw", "")):
+        raise Unusable("it is a step of a job")
+    if row.get("start") == "" or row.get("state", "").upper() == "PENDING":
+        raise Unusable("it never started")
+    if row.get("end") == "" or row.get("state", "").upper() == "RUNNING":
+        raise Unusable("it had not ended")
+    if not row["submit"]:
+        raise Unusable("it has no submit time")
+    # Until a job is eligible, no node would be booted for it.
+    submitted = _time(row.get("eligible") or row["submit"])
+    waited = max(_time(row["start"]) - submitted, 0) if "start" in row else 0
+    if not (cpus := _count(row, _CPUS, "cpu")):
+        raise Unusable("it has no CPU count")
+    return TracedJob(line, submitted, _run_time(row), cpus, _count(row, _NODES, "node"), _limit(row), waited)
+
+
+def _run_time(row: Row) -> float:
+    """Elapsed is preferred, since local times jump when the clocks change."""
+    seconds = -1.0
+    if row.get("elapsedraw"):
+        seconds = number(row["elapsedraw"], "run time")
+    elif (elapsed := _span(row.get("elapsed", ""))) is not None:
+        seconds = elapsed
+    elif "start" in row and "end" in row:
+        seconds = _time(row["end"]) - _time(row["start"])
+    if seconds < 0:
+        raise Unusable("it has no run time")
+    return seconds
+
+
+def _limit(row: Row) -> float:
+    minutes = row.get("timelimitraw", "")
+    return number(minutes, "time limit") * 60 if minutes.isdecimal() else _span(row.get("timelimit", "")) or 0
+
+
+def _count(row: Row, columns: tuple[str, ...], resource: str) -> int:
+    allocated = dict(each.partition("=")[::2] for each in row.get("alloctres", "").split(","))
+    for text in filter(None, [allocated.get(resource), *map(row.get, columns)]):
+        count = number(text.removesuffix("K"), "count of CPUs or nodes") * (1024 if text[-1] == "K" else 1)
+        if count > 0:
+            return math.ceil(count)
+    return 0
+
+
+def _span(text: str) -> float | None:
+    if not (match := _SPAN.fullmatch(text)):
+        return None
+    days, hours, minutes, seconds = (float(part or 0) for part in match.groups())
+    return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
+
+
+def _time(text: str) -> float:
+    if re.fullmatch(r"[0-9]{9,10}(\.[0-9]+)?", text):
+        return float(text)
+    try:
+        time = datetime.fromisoformat(text)
+    except ValueError:
+        raise Unusable("a time is not like 2026-01-31T09:30:00; unset SLURM_TIME_FORMAT") from None
+    return time.replace(tzinfo=time.tzinfo or UTC).timestamp()

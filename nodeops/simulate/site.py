@@ -1,0 +1,112 @@
+"""The cluster that a trace is replayed on, and the trace's jobs cut to fit its nodes."""
+
+from dataclasses import dataclass
+from functools import cache
+from itertools import accumulate
+
+from nodeops import hostlist
+from nodeops.errors import NodeopsError, SettingsError
+from nodeops.settings import Pool, Settings
+from nodeops.settings.providers import ProviderBase
+from nodeops.simulate.trace import Trace
+
+_MOST_CPUS = 65533
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Request:
+    """A job: `cpus` on each of `nodes` nodes. Its time counts from the first job's submission."""
+
+    id: str
+    submitted: float
+    seconds: float
+    estimate: float  # what the scheduler plans with
+    nodes: int
+    cpus: int
+
+
+def settings_for(trace: Trace) -> Settings:
+    """One pool, at 1 a node-hour: as the header says, or else as large as the trace's busiest moment."""
+    if trace.nodes or trace.cpus:
+        nodes = trace.nodes or trace.cpus
+        cpus = -(-(trace.cpus or nodes) // nodes)
+    else:
+        cpus = max((-(-job.cpus // job.nodes) for job in trace.jobs if job.nodes), default=1)
+        changes = sorted(
+            change
+            for job in trace.jobs
+            for start in [job.submitted + job.waited]
+            for change in ((start, job.cpus), (start + job.seconds, -job.cpus))
+        )
+        peak = max(accumulate(count for _, count in changes))
+        nodes = max(-(-peak // cpus), *(job.nodes or -(-job.cpus // cpus) for job in trace.jobs))
+    if nodes > hostlist.MAX_NAMES or cpus > _MOST_CPUS:
+        raise NodeopsError(f"the trace implies {nodes:,} nodes of {cpus:,} CPUs; give pools with --config")
+    pool = {"provider": "simulated", "nodes": f"n[1-{nodes}]", "cpus": cpus, "price_per_hour": 1.0}
+    return Settings.model_validate(
+        {"cluster": "simulated", "providers": {"simulated": ProviderBase()}, "pools": {"trace": pool}}
+    )
+
+
+def with_pools(settings: Settings, pools: dict[str, Pool]) -> Settings:
+    changed = settings.model_copy(update={"pools": pools})
+    # A copy keeps what the original worked out from its own pools.
+    for cached in ("pool_of", "scheduler_chosen"):
+        vars(changed).pop(cached, None)
+    return changed
+
+
+def check_pools(settings: Settings, boot_time: float) -> None:
+    if not settings.pools:
+        raise SettingsError(f"{settings.path}: there is no pool to simulate")
+    for name, pool in settings.pools.items():
+        if pool.cpus is None:
+            raise SettingsError(
+                f"{settings.path}: pools.{name}.cpus: is missing; give the CPUs of one machine"
+            )
+        if boot_time > min(pool.boot_timeout.seconds):
+            raise SettingsError(
+                f"--boot-time is longer than the boot_timeout of pool {name}, so its boots would fail"
+            )
+
+
+def within_limits(settings: Settings, cpus: int = 1) -> list[str]:
+    """The most nodes with at least so many CPUs that may be on at once, the cheapest first."""
+    limits, spend = settings.limits, 0.0
+    names = []
+    for pool in sorted(settings.pools.values(), key=lambda pool: pool.price_per_hour):
+        for name in pool.nodes[: pool.most] if (pool.cpus or 1) >= cpus else ():
+            spend += pool.price_per_hour
+            if limits.max_price_per_hour is None or round(spend, 6) <= limits.max_price_per_hour:
+                names.append(name)
+    return names[: limits.max_nodes]
+
+
+def requests_of(trace: Trace, settings: Settings) -> list[Request]:
+    """In order of submission. Jobs that could never run are added to the trace's skipped rows."""
+    sizes = sorted({pool.cpus or 1 for pool in settings.pools.values()}, reverse=True)
+
+    @cache
+    def available(cpus: int) -> int:
+        return len(within_limits(settings, cpus))
+
+    @cache
+    def layout(cpus: int, recorded_nodes: int) -> tuple[int, int] | None:
+        for nodes in filter(None, (recorded_nodes, *(-(-cpus // size) for size in sizes))):
+            if nodes <= available(each := -(-cpus // nodes)):
+                return nodes, each
+        return None
+
+    fitting = []
+    for job in sorted(trace.jobs, key=lambda job: job.submitted):
+        if found := layout(job.cpus, job.nodes):
+            fitting.append((job, found))
+        else:
+            trace.skip(job.line, "it needs more than the pools and limits allow")
+    if not fitting:
+        raise NodeopsError(f"no job of the trace can run: {trace.why_empty()}")
+    first = fitting[0][0].submitted
+    return [
+        Request(str(job.line), job.submitted - first, job.seconds, max(job.seconds, job.time_limit), *found)
+        for job, found in fitting
+    ]

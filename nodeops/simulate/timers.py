@@ -1,0 +1,45 @@
+"""The polls at which time alone could change a plan."""
+
+import math
+from collections.abc import Iterable
+from itertools import accumulate
+
+from nodeops.model import JobWatch
+from nodeops.plan.stuck import _TIMEOUTS_UNTIL_RETRY
+from nodeops.plan.windows import is_open
+from nodeops.settings import Pool, Settings
+
+# A window that is shorter than a poll may be missed every time.
+_MOST_WINDOWS = 1000
+
+
+def poll_from(time: float, interval: float) -> float:
+    poll = math.ceil(time / interval)
+    return poll * interval if poll * interval >= time else (poll + 1) * interval
+
+
+def poll_after(time: float, interval: float) -> float:
+    return poll_from(time + interval / 1000, interval)
+
+
+def may_stop_at(pool: Pool, started_at: float, earliest: float, interval: float) -> float:
+    """The first poll from `earliest` at which a machine's shutdown window is open."""
+    time, windows = poll_from(earliest, interval), pool.shutdown_windows
+    for _ in range(_MOST_WINDOWS):
+        if windows is None or is_open(windows, time - started_at):
+            break
+        into = (time - started_at) % (sum(windows) * 60)
+        edge = min(each * 60 for each in (0, *accumulate(windows)) if each * 60 >= into)
+        time = poll_after(time + edge - into, interval)
+    return time
+
+
+def watch_runs_out(watches: Iterable[JobWatch], settings: Settings) -> float:
+    """The first poll at which a job that has room is given up on, or is tried again."""
+    timeout = settings.policy.job_start_timeout
+    ends = [
+        watch.since + timeout * (_TIMEOUTS_UNTIL_RETRY if watch.stuck else 1)
+        for watch in watches
+        if not (watch.stuck and watch.booted)
+    ]
+    return poll_after(min(ends), settings.poll_interval) if ends else math.inf
