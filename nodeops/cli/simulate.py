@@ -94,7 +94,7 @@ def simulate(
 
 def _settings() -> Settings | None:
     path = click.get_current_context().find_root().params.get("config") or os.environ.get("NODEOPS_CONFIG")
-    return load_settings(path) if path or Path(DEFAULT_PATH).exists() else None
+    return load_settings(path or DEFAULT_PATH) if path or Path(DEFAULT_PATH).exists() else None
 
 
 class _Progress:

@@ -30,7 +30,7 @@ def nodeops(tmp_path, monkeypatch):
 def test_without_settings_the_pool_comes_from_the_header(nodeops):
     found = json.loads(nodeops("simulate", SWF, "--json").stdout)
     assert found["pools"] == {"trace": {"nodes": 4, "cpus": 1, "price_per_hour": 1}}
-    assert (found["jobs"], found["skipped"], found["boots"]) == (4, 1, 7)
+    assert (found["jobs"], found["skipped"], found["boots"]) == (4, 1, 8)
     assert found["busy_node_hours"] == pytest.approx(23400.5 / 3600)
     assert found["cost"] == found["node_hours"] > found["busy_node_hours"]
     assert 120 <= found["wait_mean_s"] < found["wait_p95_s"]

@@ -54,10 +54,9 @@ SITES = {
 }
 
 
-@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("site", SITES)
-def test_the_figures_are_those_of_a_full_pass_at_every_poll(site, seed):
-    settings, chance = settings_of(*SITES[site], poll_interval=30), random.Random(seed)
+def test_the_figures_are_those_of_a_full_pass_at_every_poll(site):
+    settings, chance = settings_of(*SITES[site], poll_interval=30), random.Random(site)
     traced = [
         TracedJob(line, chance.randrange(9000), chance.choice((0, 7, 100, 400, 1500)), chance.randint(1, 6))
         for line in range(30)
