@@ -24,7 +24,7 @@ def read_trace(path: Path) -> Trace:
     if b"\0" in data[:1000]:
         raise NodeopsError(f"{path} is not UTF-8 text; save it as UTF-8, plain or gzipped")
     file = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig", errors="replace")
-    lines = [(line, text) for line, raw in enumerate(file, 1) if (text := raw.strip())]
+    lines = [(line, text) for line, raw in enumerate(file, 1) if (text := raw.strip(" \n")).strip()]
     is_sacct = any(is_header(text) for _, text in lines[:_LINES_BEFORE_A_HEADER] if text[0] not in ";#")
     trace = read_sacct(lines) if is_sacct else read_swf(lines)
     if not trace.jobs:

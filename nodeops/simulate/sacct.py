@@ -1,5 +1,6 @@
 """The output of `sacct --parsable2`, with its columns in any order."""
 
+import csv
 import math
 import re
 from collections.abc import Iterable
@@ -22,23 +23,22 @@ Row = dict[str, str]
 
 
 def is_header(text: str) -> bool:
-    return not _KNOWN.isdisjoint(_fields(text.lower())) and "|" in text
+    return len(_KNOWN.intersection(_names(text))) > 1
 
 
 def read_sacct(lines: Iterable[tuple[int, str]]) -> Trace:
     trace, seen = Trace(), set()
     columns: list[str] = []
+    delimiter = "|"
     for line, text in lines:
         if text.startswith(("#", ";")) or not text.strip("| "):
             continue
         # The output of several runs, joined, has several headers.
-        if "submit" in _fields(text.lower()) and len(_KNOWN.intersection(_fields(text.lower()))) > 2:
-            columns = _columns(text)
+        if is_header(text):
+            columns, delimiter = _columns(text), _delimiter(text)
             continue
-        if not columns and is_header(text):
-            _columns(text)
         try:
-            row = _row(columns, _fields(text))
+            row = _row(columns, _fields(text, delimiter))
             job = _job(line, row)
             name = row.get("jobidraw") or row.get("jobid")
             if name and (name, job.submitted, job.waited) in seen:
@@ -50,12 +50,25 @@ def read_sacct(lines: Iterable[tuple[int, str]]) -> Trace:
     return trace
 
 
-def _fields(text: str) -> list[str]:
-    return [field.strip().strip('"') for field in text.split("|")]
+def _delimiter(header: str) -> str:
+    return max("|\t;,", key=header.count)
+
+
+def _names(header: str) -> list[str]:
+    return [re.sub(r'[\s_"-]', "", name) for name in header.lower().split(_delimiter(header))]
+
+
+def _fields(text: str, delimiter: str) -> list[str]:
+    """sacct quotes nothing, but a spreadsheet does."""
+    try:
+        fields = text.split("|") if delimiter == "|" else next(csv.reader([text], delimiter=delimiter))
+    except csv.Error:
+        raise Unusable("its fields do not match the header") from None
+    return [field.strip().strip('"') for field in fields]
 
 
 def _columns(text: str) -> list[str]:
-    columns = _fields(text.lower())
+    columns = _names(text)
     has = set(columns)
     needs = {
         "Submit": "submit" in has,

@@ -15,7 +15,7 @@ def read_swf(lines: Iterable[tuple[int, str]]) -> Trace:
     for line, text in lines:
         if size := _SIZE.match(text):
             setattr(trace, "nodes" if size[1].lower() == "nodes" else "cpus", int(size[2]))
-        elif not text.startswith((";", "#")):
+        elif not text.lstrip().startswith((";", "#")):
             try:
                 trace.jobs.append(_job(line, text.partition(";")[0].split()))
             except Unusable as why:

@@ -104,3 +104,9 @@ def test_a_row_with_a_bad_number_is_counted_and_explained(read, value):
 def test_a_file_of_no_use_is_refused_with_the_cause(read, data, cause):
     with pytest.raises(NodeopsError, match=cause):
         read(data)
+
+
+@pytest.mark.parametrize("delimiter", "\t;,")
+def test_sacct_may_have_another_delimiter_and_headings_in_words(read, delimiter):
+    text = SACCT.replace("|", delimiter).replace("JobID", "Job ID").replace("COMPLETED", "")
+    assert jobs_of(read(text)) == jobs_of(read(SACCT))
