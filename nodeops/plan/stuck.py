@@ -10,7 +10,7 @@ from nodeops.plan.cover import Cover, Exceptions
 from nodeops.plan.draft import Draft
 
 # A job that no node was booted for may only have been held back for a bigger one, so it gets another try.
-_TIMEOUTS_UNTIL_RETRY = 12
+TIMEOUTS_UNTIL_RETRY = 12
 
 
 class Watches:
@@ -72,5 +72,5 @@ class Watches:
             )
 
     def _still_holds(self, job: str, watch: JobWatch) -> bool:
-        expired = self._draft.now - watch.since > _TIMEOUTS_UNTIL_RETRY * self._timeout
+        expired = self._draft.now - watch.since > TIMEOUTS_UNTIL_RETRY * self._timeout
         return self._pending.get(job) == watch.pending and not (watch.stuck and not watch.booted and expired)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from itertools import accumulate
 
 from nodeops.model import JobWatch
-from nodeops.plan.stuck import _TIMEOUTS_UNTIL_RETRY
+from nodeops.plan.stuck import TIMEOUTS_UNTIL_RETRY
 from nodeops.plan.windows import is_open
 from nodeops.settings import Pool, Settings
 
@@ -38,7 +38,7 @@ def watch_runs_out(watches: Iterable[JobWatch], settings: Settings) -> float:
     """The first poll at which a job that has room is given up on, or is tried again."""
     timeout = settings.policy.job_start_timeout
     ends = [
-        watch.since + timeout * (_TIMEOUTS_UNTIL_RETRY if watch.stuck else 1)
+        watch.since + timeout * (TIMEOUTS_UNTIL_RETRY if watch.stuck else 1)
         for watch in watches
         if not (watch.stuck and watch.booted)
     ]
