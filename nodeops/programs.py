@@ -28,3 +28,7 @@ def find_program(name: str, *alternatives: str, path: str | None = None) -> str:
             return os.path.abspath(found)  # noqa: PTH100 (some programs act on the name of their symlink)
     package = _DEBIAN_PACKAGES.get(name, name)
     raise NodeopsError(f"{name} is not installed; on Debian or Ubuntu, run: apt-get install {package}")
+
+
+def find_redis_server() -> str:
+    return find_program("redis-server", "valkey-server")

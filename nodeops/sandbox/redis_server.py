@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 from typing import Self
 
-from nodeops.programs import find_program
+from nodeops.programs import find_redis_server
 from nodeops.sandbox.daemon import Daemon, SandboxError
 from nodeops.sandbox.ports import Ports
 
@@ -15,7 +15,7 @@ class PrivateRedis:
     """Runs while entered, on a loopback port, with an append-only file."""
 
     def __init__(self) -> None:
-        self._program = find_program("redis-server", "valkey-server")
+        self._program = find_redis_server()
         self._server: Daemon | None = None
         self._ports = Ports()
         self.port = self._ports.take()

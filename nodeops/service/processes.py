@@ -4,7 +4,7 @@ import os
 import sys
 
 from nodeops.errors import NodeopsError
-from nodeops.programs import find_program
+from nodeops.programs import find_redis_server
 from nodeops.settings import Settings
 
 WORKERS = ("planner", "providers")
@@ -46,7 +46,7 @@ def commands(settings: Settings) -> dict[str, list[str]]:
 
 def redis_command(settings: Settings) -> list[str]:
     return [
-        find_program("redis-server", "valkey-server"),
+        find_redis_server(),
         *("--port", "0"),
         *("--unixsocket", str(settings.redis_socket)),
         *("--unixsocketperm", "700"),

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Self
@@ -9,7 +10,9 @@ from urllib.parse import quote
 
 from pydantic import Field, field_validator, model_validator
 
+from nodeops import hostlist
 from nodeops.durations import duration
+from nodeops.errors import UnknownName
 from nodeops.logs import LogFormat
 from nodeops.settings.pools import Pool
 from nodeops.settings.providers import ProviderBase
@@ -85,6 +88,12 @@ class Settings(Section):
         return frozenset(
             node for pool in self.pools.values() if pool.demand == "scheduler" for node in pool.nodes
         )
+
+    def require_nodes(self, names: Iterable[str]) -> None:
+        """Raise UnknownName unless every one is in a pool."""
+        if strangers := [name for name in names if name not in self.pool_of]:
+            shown = hostlist.fold(strangers) if len(strangers) > 1 else repr(strangers[0])
+            raise UnknownName(f"no pool has the node {shown}")
 
     def provider_of(self, pool: str) -> ProviderBase:
         return self.providers[self.pools[pool].provider]

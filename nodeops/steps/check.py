@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from nodeops.errors import NodeopsError, SchedulerError, SettingsError, StoreError, StoreUnreachable
 from nodeops.model import SCHEDULER, Finding, Level, provider_poll
-from nodeops.programs import find_program
+from nodeops.programs import find_redis_server
 from nodeops.providers import ProviderError
 from nodeops.settings import Settings
 from nodeops.steps.context import Context
@@ -33,9 +33,7 @@ def _redis(context: Context) -> Finding:
 
 def _private_redis() -> Finding:
     try:
-        return Finding(
-            "Redis", Level.OK, f"`nodeops up` will run {find_program('redis-server', 'valkey-server')}"
-        )
+        return Finding("Redis", Level.OK, f"`nodeops up` will run {find_redis_server()}")
     except NodeopsError as error:
         return Finding("Redis", Level.ERROR, str(error))
 

@@ -1,11 +1,11 @@
 """The operator's requests. Each is a compare-and-set on the node's record, and is safe to repeat."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from msgspec.structs import replace
 
-from nodeops import hostlist
 from nodeops.durations import duration
 from nodeops.errors import Refused, UnknownName
 from nodeops.lifecycle import ON, State
@@ -21,7 +21,6 @@ from nodeops.model import (
     Move,
     NodeRecord,
     PlacedJob,
-    SchedulerNode,
     Shutdown,
     Wish,
 )
@@ -61,7 +60,7 @@ class Requests:
                 return record.but(start_asked_by=""), "it will not be started"
             return self._shut_down(record.but(start_asked_by=""), now, force)
 
-        nodes = self._nodes
+        nodes = self.store.views.scheduler().nodes
         return [
             Answer(each.record, each.accepted, each.message, nodes[name].jobs if name in nodes else ())
             for name, each in zip(names, self._apply(names, change), strict=True)
@@ -69,10 +68,11 @@ class Requests:
 
     def cancel(self, names: Sequence[str]) -> list[Answer]:
         message = f"shutdown cancelled; kept for {duration(shutdowns.REPRIEVE_SECONDS)}"
+        cancelled = self._canceller(kept_by=self.by)
 
         def change(record: NodeRecord, now: float) -> tuple[NodeRecord, str]:
             if record.state is State.DRAINING:
-                return self._cancelled(record, now, self.by), message
+                return cancelled(record, now), message
             if record.state in ON and record.reprieve and record.reprieve.in_force(now):
                 return record, "its shutdown is already cancelled"
             _refuse_if_too_late(record)
@@ -81,12 +81,14 @@ class Requests:
         return self._apply(names, change)
 
     def hold(self, names: Sequence[str], note: str = "", seconds: float | None = None) -> list[Answer]:
+        cancelled = self._canceller()
+
         def change(record: NodeRecord, now: float) -> tuple[NodeRecord, str]:
             _refuse_if_too_late(record)
             if record.state is State.DRAINING and record.blacklist and record.blacklist.by != US:
                 raise Refused(f"{record.name} is going on the blacklist; cancel that shutdown first")
             if record.state is State.DRAINING:
-                record = self._cancelled(record, now)
+                record = cancelled(record, now)
             message = "held" + ("" if seconds is None else f" for {duration(seconds)}")
             message += ("" if record.state in ON else ", once it is on") + (f": {note}" if note else "")
             until = None if seconds is None else now + seconds
@@ -98,11 +100,13 @@ class Requests:
         return self._apply(names, lambda record, now: (record.but(hold=None, reprieve=None), "released"))
 
     def start(self, names: Sequence[str]) -> list[Answer]:
+        cancelled = self._canceller()
+
         def change(record: NodeRecord, now: float) -> tuple[NodeRecord, str]:
             if record.blacklist:
                 raise Refused(f"{record.name} is blacklisted; remove it from the blacklist first")
             if record.state is State.DRAINING:
-                return self._cancelled(record, now), "shutdown cancelled"
+                return cancelled(record, now), "shutdown cancelled"
             if record.state in ON:
                 return record, f"already {record.state}"
             return record.but(start_asked_by=self.by), "to be started, within the limits"
@@ -193,26 +197,23 @@ class Requests:
         record = record.but(hold=None, reprieve=None)
         return shutdowns.begun(record, self.settings.pools[record.pool], now, reason, shutdown), reason
 
-    @property
-    def _nodes(self) -> Mapping[str, SchedulerNode]:
-        return self.store.views.scheduler().nodes
+    def _canceller(self, kept_by: str = "") -> Callable[[NodeRecord, float], NodeRecord]:
+        """For one request. It reads the scheduler's view at most once, however many nodes there are."""
+        view = cache(self.store.views.scheduler)
 
-    def _cancelled(self, record: NodeRecord, now: float, kept_by: str = "") -> NodeRecord:
-        _refuse_if_too_late(record)
-        pool = self.settings.pools[record.pool]
-        if (
-            pool.demand == "scheduler"
-            and (node := self._nodes.get(record.name))
-            and shutdowns.is_halted(record, node)
-        ):
-            raise Refused(f"too late: the scheduler has powered {record.name} down")
-        return shutdowns.cancelled(record, pool, now, f"shutdown cancelled by {self.by}", kept_by)
+        def cancelled(record: NodeRecord, now: float) -> NodeRecord:
+            _refuse_if_too_late(record)
+            pool = self.settings.pools[record.pool]
+            node = view().nodes.get(record.name) if pool.demand == "scheduler" else None
+            if node and shutdowns.is_halted(record, node):
+                raise Refused(f"too late: the scheduler has powered {record.name} down")
+            return shutdowns.cancelled(record, pool, now, f"shutdown cancelled by {self.by}", kept_by)
+
+        return cancelled
 
     def _apply(self, names: Sequence[str], change: _Change) -> list[Answer]:
         pool_of = self.settings.pool_of
-        if strangers := [name for name in names if name not in pool_of]:
-            shown = hostlist.fold(strangers) if len(strangers) > 1 else repr(strangers[0])
-            raise UnknownName(f"no pool has the node {shown}")
+        self.settings.require_nodes(names)
         now = self.store.now()
         answers: dict[str, Answer] = {}
 

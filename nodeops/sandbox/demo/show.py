@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 
 from nodeops.errors import NodeopsError
-from nodeops.programs import find_program
+from nodeops.programs import find_redis_server
 from nodeops.sandbox.demo import cluster
 from nodeops.sandbox.demo.service import USUAL_PORT, Service, usual_port_is_free
 from nodeops.sandbox.slurm import PrivateSlurm
@@ -37,7 +37,7 @@ class _StopSignals:
 
 def run_demo(say: Callable[[str], None], *, once: bool) -> None:
     """Returns when interrupted or, with ``once``, when one wave has succeeded; else raises NodeopsError."""
-    find_program("redis-server", "valkey-server")
+    find_redis_server()
     stop = _StopSignals()
     try:
         with ExitStack() as stack:

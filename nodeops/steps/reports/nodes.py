@@ -5,7 +5,6 @@ from bisect import bisect_right
 from collections.abc import Collection, Sequence
 from functools import lru_cache
 
-from nodeops import hostlist
 from nodeops.errors import UnknownName
 from nodeops.lifecycle import State
 from nodeops.model import BlacklistKind, Cause, NodeRecord, Status
@@ -159,9 +158,7 @@ def _describe(settings: Settings, store: Store, records: list[NodeRecord], now: 
 def _chosen(settings: Settings, names: Sequence[str] | None, pool: str | None) -> Sequence[str]:
     if pool is not None and pool not in settings.pools:
         raise UnknownName(unknown("pool", pool, settings.pools))
-    if strangers := [name for name in names or () if name not in settings.pool_of]:
-        shown = hostlist.fold(strangers) if len(strangers) > 1 else repr(strangers[0])
-        raise UnknownName(f"no pool has the node {shown}")
+    settings.require_nodes(names or ())
     ordered = _in_order(tuple(settings.pool_of)) if names is None else sorted(names, key=_natural)
     return ordered if pool is None else [name for name in ordered if settings.pool_of[name] == pool]
 
