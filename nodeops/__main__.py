@@ -2,8 +2,11 @@
 
 import sys
 
+from nodeops.collector import collect_less_often
+
 
 def main() -> None:
+    collect_less_often()
     if "hook" in sys.argv:
         from nodeops.hooks.call import run_if_hook
 

@@ -13,7 +13,8 @@ ROLES = (*WORKERS, "beat", "web")
 _PLANNER_PROCESSES = 3
 # Draining a node takes a scheduler's administrator, which is often root.
 _NO_ROOT_WARNING = "-Wignore:You're running the worker with superuser privileges"
-_CELERY = (sys.executable, "-P", _NO_ROOT_WARNING, "-m", "celery", "--quiet", "-A", "tasks")
+_LAUNCH = ("-m", "nodeops.service.launch")
+_CELERY = (sys.executable, "-P", _NO_ROOT_WARNING, *_LAUNCH, "celery", "--quiet", "-A", "tasks")
 # Celery lets these override its configuration, which would part the queues from the store.
 _CELERY_OVERRIDES = (
     "CELERY_BROKER_URL",
@@ -32,7 +33,7 @@ def commands(settings: Settings) -> dict[str, list[str]]:
         ),
         "beat": [*_CELERY, "beat", "--loglevel=WARNING"],
         "web": [
-            *(sys.executable, "-P", "-m", "gunicorn"),
+            *(sys.executable, "-P", *_LAUNCH, "gunicorn"),
             f"--bind={settings.web.listen}",
             "--workers=1",
             "--threads=8",
