@@ -1,8 +1,10 @@
 BIN := .venv/bin
 # The system tests mostly wait, so more workers than cores pays.
-WORKERS ?= 5
+WORKERS ?= 7
 BENCHMARKS ?= $(basename $(notdir $(shell grep -l '__main__' benchmarks/*.py)))
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
+# The tests start hundreds of processes. With this set, each would compile all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: help demo test unit lint bench pins
 

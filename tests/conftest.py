@@ -1,4 +1,5 @@
 import functools
+import gc
 import inspect
 import os
 import re
@@ -8,8 +9,10 @@ from pathlib import Path
 import pytest
 import redis
 
+from nodeops.collector import collect_less_often
 from nodeops.sandbox import Ports, PrivateRedis
 from tests.guard import loopback_guard
+from tests.ordering import longest_first
 
 TESTS = Path(__file__).parent
 SERVICE_VARIABLES = ("NODEOPS_CONFIG", "NODEOPS_REDIS_URL", "CELERY_BROKER_URL")
@@ -17,17 +20,33 @@ SERVICE_VARIABLES = ("NODEOPS_CONFIG", "NODEOPS_REDIS_URL", "CELERY_BROKER_URL")
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "slow: needs Slurm, a browser or the whole service")
+    config.option.loadscopereorder = False  # or xdist would sort the files by their number of tests
+    collect_less_often()
     loopback_guard.install()
     guard = str(Path(loopback_guard.__file__).parent)
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [guard, os.environ.get("PYTHONPATH")]))
+    # Or each of the hundreds of processes that the tests start would compile all that it imports.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     for name in list(os.environ):
         # A proxy on loopback would carry a request past the guard; the others point at a real service.
         if name.lower().endswith("_proxy") or name in SERVICE_VARIABLES:
             del os.environ[name]
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+@pytest.hookimpl(wrapper=True)
+def pytest_collection_modifyitems(config, items):
+    mark_slow(items)
+    result = yield
+    if hasattr(config, "workerinput"):
+        items[:] = longest_first(items)
+    return result
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or each full collection would search every library that any test imports.
+
+
+def mark_slow(items):
     """Marks what `make unit` leaves out, judging by a test's file and those of its fixtures."""
     for item in items:
         fixtures = chain.from_iterable(item._fixtureinfo.name2fixturedefs.values())

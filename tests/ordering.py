@@ -1,0 +1,32 @@
+"""The order in which files are handed to workers: a long one that starts last leaves the others idle."""
+
+from collections import Counter
+
+# The longest first. A folder or file matches the first entry that its path begins with.
+FIRST = (
+    "tests/system/clouds/",
+    "tests/chaos/",
+    "tests/system/chaos/",
+    "tests/system/test_outages.py",
+    "tests/system/policy/test_job_kinds.py",
+    "tests/system/oar/",
+    "tests/system/test_main_job.py",
+    "tests/system/policy/test_broken_machines.py",
+    "tests/system/test_demo.py",
+    "tests/system/power_saving/",
+    "tests/system/test_up.py",
+    "tests/system/",
+    "tests/plan/test_promises.py",
+)
+
+
+def longest_first(items):
+    """Keeps the order within each file. Of the files not in FIRST, the slow and then the large go first."""
+    sizes = Counter(item.path for item in items)
+    slow = {item.path for item in items if item.get_closest_marker("slow")}
+
+    def rank(item):
+        place = next((n for n, start in enumerate(FIRST) if item.nodeid.startswith(start)), len(FIRST))
+        return place, item.path not in slow, -sizes[item.path], item.path
+
+    return sorted(items, key=rank)
