@@ -40,6 +40,15 @@ class Shortfall:
     boots: dict[str, int]  # the cheapest nodes that they lack, by pool
 
 
+@dataclass(frozen=True, slots=True)
+class Place:
+    """What must be up for the scheduler to hold later jobs back for a multi-node job."""
+
+    job: str
+    nodes: list[str]  # beside busy ones
+    behind: dict[str, None]  # the later jobs that would run on nodes which it could use
+
+
 @dataclass(slots=True)
 class Cover:
     used: dict[str, Use] = field(default_factory=dict)  # the nodes of any tier that waiting jobs would run on
@@ -54,6 +63,8 @@ class Cover:
     has_room: dict[str, bool] = field(default_factory=dict)
     # Idle or booting nodes that a job in `shortfalls` would use, if it could have the rest.
     reserved: dict[str, Use] = field(default_factory=dict)
+    # The budget has room for their nodes, but is charged only for those in `used`.
+    places: list[Place] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)

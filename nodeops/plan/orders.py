@@ -53,6 +53,8 @@ def give_orders(draft: Draft) -> frozenset[str]:
             record, work = record.but(give_back=why), None if record.pool in unguarded else Work.GIVE_BACK
         else:
             work = _needed(draft, record, node, pool)
+        if work is Work.ADMIT and record.name in draft.gathering:
+            work = None
         if work and record.pool in draft.blind and work is not Work.ADMIT:
             continue
         if work and not _must_wait(record, work, now):
@@ -131,6 +133,8 @@ def _to_start(draft: Draft, record: NodeRecord, life: Life, node: SchedulerNode,
         )
     if node.passive and not life.launch:
         return Work.START if node.ours == WAKING_REASON else Work.WAKE
+    if not life.launch and record.name in draft.gathering and not (node.up or node.drained):
+        return Work.WITHHOLD
     if not life.launch and (node.up or (pool.ready and not node.drained)):
         return parking.needed(draft, record, node, pool)
     return Work.START

@@ -9,6 +9,7 @@ from nodeops.plan.draft import Draft
 from nodeops.plan.fleet import Fleet
 from nodeops.plan.observe import observe
 from nodeops.plan.orders import give_orders
+from nodeops.plan.places import keep_places
 from nodeops.plan.room import make_room
 from nodeops.plan.spares import keep_spares
 from nodeops.plan.stuck import Watches
@@ -64,6 +65,7 @@ def _resize(draft: Draft, watches: Watches) -> Cover:
     demand.keep_minimums(fleet)
     exceptions = watches.exceptions()
     answer = demand.serve_queue(fleet, exceptions)
+    keep_places(fleet, answer)
     room_is_wanted = make_room(fleet, answer, exceptions)
     keep_spares(fleet, may_grow=not room_is_wanted)
     fleet.set_deadlines()

@@ -19,7 +19,9 @@ def report_waste(draft: Draft) -> None:
             pool.price_per_hour
             and not record.shutdown
             and draft.now > record.since + pool.idle_timeout + _PATIENCE
-            and (record.state is not State.IDLE or draft.stay_reason(record))
+            and (
+                record.state is not State.IDLE or record.name in draft.in_places or draft.stay_reason(record)
+            )
         ):
             unused.append(record.name)
             price += pool.price_per_hour

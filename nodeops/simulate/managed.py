@@ -46,9 +46,10 @@ class Managed(Replay):
         self._records = {node: NodeRecord(node, pool) for node, pool in settings.pool_of.items()}
         self._memory = Memory()
         self._keeps_some = any(pool.min_nodes or pool.spare_nodes for pool in settings.pools.values())
-        self._is_limited = len(within_limits(settings)) < len(self.pools)
+        allowed = within_limits(settings)
+        self._shares_limits = len(settings.pools) > 1 and len(allowed) < len(self.pools)
         self._used = dict.fromkeys(self.pools, 0)
-        self._unused_cpus = sum(self.cpus.values())
+        self._unused_cpus = sum(self.cpus[node] for node in (self.pools if self._shares_limits else allowed))
         self._touched: dict[str, float] = {}  # since the last poll: node -> when
         self._stop_at: dict[str, float] = {}  # idle nodes -> the poll at which they may go
         self._kept: set[str] = set()  # idle nodes that a pass kept beyond that
@@ -92,10 +93,7 @@ class Managed(Replay):
         return (
             self._keeps_some
             or any(not watch.stuck for watch in watches.values())
-            or any(
-                job.nodes * job.cpus <= self._unused_cpus and job.id not in watches
-                for job in self.scheduler.waiting
-            )
+            or any(self._might_fit(job) and job.id not in watches for job in self.scheduler.waiting)
         )
 
     def _observe(self) -> None:
@@ -135,9 +133,14 @@ class Managed(Replay):
         settings, now = self._settings_for_pass(), self.now
         # The planner acts on a node only after a read that is later than its last write, which is 0 here.
         poll = Poll(read_at=now + self._interval / 1000)
+        queue = self._queue()
+        # Full nodes matter only toward the place of a multi-node job that has another behind it.
+        last = max((group.jobs[-1].rank for group in queue.groups), default=0)
+        has_place = any(group.parts[0].nodes > 1 and group.jobs[0].rank < last for group in queue.groups)
+        nodes = self._nodes if has_place else {name: self._nodes[name] for name in settings.pool_of}
         snapshot = Snapshot(
             {name: self._records[name] for name in settings.pool_of},
-            SchedulerView({name: self._nodes[name] for name in settings.pool_of}, self._queue()),
+            SchedulerView(nodes, queue),
             dict.fromkeys(settings.providers),
             dict.fromkeys((SCHEDULER, *map(provider_poll, settings.providers)), poll),
             self._memory,
@@ -154,7 +157,7 @@ class Managed(Replay):
         )
         for move in decided.moves:
             record = move.new
-            if record.work is Work.START:
+            if record.work in (Work.START, Work.WITHHOLD):
                 record = self._start(record)
             elif record.work is Work.SHUT_DOWN:
                 record = self._stop(record)
@@ -164,23 +167,49 @@ class Managed(Replay):
             self._changed_at = poll_after(now, self._interval)
 
     def _settings_for_pass(self) -> Settings:
-        """A pass takes time for each node, and a full one matters to it only where a limit counts it."""
-        if self._is_limited:
-            return self.settings
-        used, pools = self._used, {}
+        """A pass takes time for each node of a pool, so full ones are left out, and the limits cut to match."""
+        if self._shares_limits:
+            return self.settings  # Which pool gets the room depends on what would be left without them.
+        used, pools, gone, price = self._used, {}, 0, 0.0
         for name, pool in self.settings.pools.items():
             cpus = pool.cpus
             nodes = tuple([node for node in pool.nodes if used[node] != cpus])
-            least = max(pool.min_nodes - (len(pool.nodes) - len(nodes)), 0)
-            pools[name] = pool.model_copy(update={"nodes": nodes, "min_nodes": least})
-        return with_pools(self.settings, pools)
+            full = len(pool.nodes) - len(nodes)
+            gone, price = gone + full, price + full * pool.price_per_hour
+            pools[name] = pool.model_copy(
+                update={
+                    "nodes": nodes,
+                    "min_nodes": max(pool.min_nodes - full, 0),
+                    "max_nodes": pool.most - full,
+                }
+            )
+        settings, limits = with_pools(self.settings, pools), self.settings.limits
+        left: dict[str, float] = {}
+        if limits.max_nodes is not None:
+            left["max_nodes"] = limits.max_nodes - gone
+        if limits.max_price_per_hour is not None:
+            left["max_price_per_hour"] = limits.max_price_per_hour - price
+        return settings.model_copy(update={"limits": limits.model_copy(update=left)}) if left else settings
+
+    def _might_fit(self, job: Request) -> bool:
+        return job.nodes * job.cpus <= self._unused_cpus
 
     def _queue(self) -> Queue:
+        """Without the jobs that could change no plan, and would only slow it."""
+        jobs = list(self.scheduler.waiting)
+        watches = self._memory.jobs
+        while jobs and not (self._might_fit(jobs[-1]) or jobs[-1].id in watches):
+            jobs.pop()
         groups: dict[tuple[int, int], list[Job]] = {}
-        for rank, job in enumerate(self.scheduler.waiting):
-            # One that would not fit even if every node were on gets nothing from the planner, and only slows it.
-            if job.nodes * job.cpus <= self._unused_cpus or job.id in self._memory.jobs:
-                groups.setdefault((job.nodes, job.cpus), []).append(Job(job.id, rank))
+        blocked: set[int] = set()
+        for rank, job in enumerate(jobs):
+            if not (self._might_fit(job) or job.id in watches):
+                # It can have only a place, which goes to the first of those that fit the same nodes.
+                if job.cpus in blocked and not self._shares_limits:
+                    continue
+                if job.nodes > 1:
+                    blocked.add(job.cpus)
+            groups.setdefault((job.nodes, job.cpus), []).append(Job(job.id, rank))
         return Queue(tuple(JobGroup(_parts(*size), tuple(jobs)) for size, jobs in groups.items()))
 
     def _start(self, record: NodeRecord) -> NodeRecord:

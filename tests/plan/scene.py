@@ -76,7 +76,7 @@ class Scene:
         self.settings = settings_of(pools, provider, limits, policy)
         self.now = 100.0 * HOUR
         self.records, self.nodes, self.machines = {}, {}, {}
-        self.keep_alive, self.can_list = (), True
+        self.keep_alive, self.can_list, self.free_licences = (), True, {}
         self.queue, self.polls, self.pauses, self.resets, self.memory = [], {}, {}, {}, Memory()
         for name, pool in self.settings.pool_of.items():
             self.records[name] = NodeRecord(name, pool)
@@ -152,7 +152,7 @@ class Scene:
     def snapshot(self):
         return Snapshot(
             dict(self.records),
-            SchedulerView(dict(self.nodes), queue_of(self.queue), self.keep_alive),
+            SchedulerView(dict(self.nodes), queue_of(self.queue, self.free_licences), self.keep_alive),
             {"p": tuple(self.machines.values()) if self.can_list else None},
             {SCHEDULER: Poll(self.now), PROVIDER: Poll(self.now)} | self.polls,
             self.memory,

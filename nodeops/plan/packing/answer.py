@@ -54,6 +54,18 @@ def answer(rehearsal: Rehearsal, lines: Sequence[Line], throttled: list[str], bu
     return cover
 
 
+def note_held_back(cover: Cover) -> None:
+    """A job that has room behind a kept place is not one that the scheduler should start by itself."""
+    for place in cover.places:
+        if held := tuple(job for job in cover.has_room if job in place.behind):
+            cover.has_room = {job: empty for job, empty in cover.has_room.items() if job not in place.behind}
+            cover.waiting = [wait for wait in cover.waiting if wait.reason != _HAS_ROOM]
+            cover.waiting += [Wait(tuple(cover.has_room), _HAS_ROOM)] if cover.has_room else []
+            cover.waiting.append(
+                Wait(held, f"has room, which the scheduler may be keeping for job {place.job}")
+            )
+
+
 def _use_nodes(rehearsal: Rehearsal, lines: Sequence[Line], used: dict[str, Use]) -> dict[Line, list[str]]:
     """Fill in `used`, and return the state of each job that was placed."""
     states = {line: [_EMPTY] * len(line.ids) for line in lines}

@@ -16,6 +16,7 @@ class Obstacle:
     reason: str
     boots: dict[str, int] = field(default_factory=dict)  # what it lacks, if stopping idle nodes could help
     would_use: list[Offer] = field(default_factory=list)  # idle or booting nodes, if it had the rest
+    wants_nodes: bool = True  # and not licences
 
 
 class Obstacles:
@@ -29,9 +30,8 @@ class Obstacles:
         """`units` is how many of the line's jobs are left that licences would let start."""
         for name, count in line.licences:
             if (free := max(licences.get(name, count), 0)) < count:
-                return Obstacle(
-                    f"needs {count} of licence {name}; {free} {'is' if free == 1 else 'are'} free"
-                )
+                reason = f"needs {count} of licence {name}; {free} {'is' if free == 1 else 'are'} free"
+                return Obstacle(reason, wants_nodes=False)
         if any(kind.off.rooms for part in line.parts for kind in part.fits):
             for rests_too in (False, True):
                 if obstacle := self._limit(line, units, budget, self._lift(budget, rests_too)):

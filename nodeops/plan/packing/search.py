@@ -7,10 +7,11 @@ from functools import partial
 from nodeops.model import Queue
 from nodeops.plan.budget import Budget
 from nodeops.plan.cover import Cover, Exceptions, Offer, Tier
-from nodeops.plan.packing.answer import answer
+from nodeops.plan.packing.answer import answer, note_held_back
 from nodeops.plan.packing.buyer import Policy
 from nodeops.plan.packing.fleet import Fleet
 from nodeops.plan.packing.lines import Line, lines_of
+from nodeops.plan.packing.places import find_places
 from nodeops.plan.packing.rehearsal import Rehearsal
 
 _EFFORT = 3000  # in steps of a rehearsal, each a few microseconds
@@ -47,6 +48,8 @@ def cover(queue: Queue, offers: Sequence[Offer], budget: Budget, exceptions: Exc
         fresh = undrained.keys() - assumed.keys()
         assumed = undrained if fresh else chosen | undrained
     _charge(budget, result.used, pools)
+    result.places = find_places(best, lines, result, budget)
+    note_held_back(result)
     return result
 
 

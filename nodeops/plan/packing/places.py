@@ -1,0 +1,179 @@
+"""Finds the multi-node jobs that later jobs could overtake, and the nodes that would keep their places.
+
+Slurm holds later jobs back for a job only if it would fit the nodes that are up, were they all empty. With fewer up,
+each node that joins or falls free goes to a later job, and the wide one can wait for ever.
+"""
+
+import math
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+
+from nodeops.plan.budget import Budget
+from nodeops.plan.cover import Cover, Offer, Place, Tier
+from nodeops.plan.packing.fleet import Kind
+from nodeops.plan.packing.lines import Line, Part
+from nodeops.plan.packing.rehearsal import Rehearsal
+from nodeops.plan.packing.resources import minus
+
+_MOST_TRIES = 10  # of each sort of job, so that a queue of many shapes costs no more
+
+
+def find_places(rehearsal: Rehearsal, lines: Sequence[Line], cover: Cover, budget: Budget) -> list[Place]:
+    """For the first job that waits for boots, and the first that waits for busy nodes, in each part of the cluster."""
+    if all(line.single for line in lines):
+        return []
+    finder = _Finder(rehearsal, cover, budget)
+    last = max(line.ranks[-1] for line in lines)
+    for jobs, is_placed in ((_booting(rehearsal), True), (_stopped(rehearsal), False)):
+        spoken_for: set[Kind] = set()
+        tries = 0
+        for line, index in jobs:
+            kinds = {kind for part in line.parts for kind in part.fits}
+            if line.ranks[index] == last or kinds <= spoken_for or any(map(_is_seen_while_off, kinds)):
+                continue
+            if finder.add(line, index, kinds, is_placed and _has_rival(lines, line.ranks[index], kinds)):
+                spoken_for |= kinds
+            if (tries := tries + 1) == _MOST_TRIES:
+                break
+    return finder.places
+
+
+def _booting(rehearsal: Rehearsal) -> Iterator[tuple[Line, int]]:
+    """Each line's first job that has all its nodes, though some are not yet in service."""
+    seen = set()
+    for line, unit, _, _, pieces in rehearsal.steps:
+        if line.single or line in seen:
+            continue
+        if any(offer.tier is not Tier.ON for offers in pieces for offer in offers):
+            seen.add(line)
+            yield line, line.job_at(unit)
+
+
+def _stopped(rehearsal: Rehearsal) -> list[tuple[Line, int]]:
+    stops = [
+        (line, line.job_at(unit))
+        for line, (unit, obstacle) in rehearsal.stops.items()
+        if obstacle.wants_nodes and not line.single
+    ]
+    if rehearsal.budget.max_nodes is not None or rehearsal.budget.max_price is not None:
+        # Room under a limit that pools share goes first to an earlier job that lacks it.
+        short = [line.ranks[line.job_at(unit)] for line, (unit, why) in rehearsal.stops.items() if why.boots]
+        first_short = min(short, default=math.inf)
+        stops = [(line, index) for line, index in stops if line.ranks[index] <= first_short]
+    return sorted(stops, key=lambda stop: stop[0].ranks[stop[1]])
+
+
+def _is_seen_while_off(kind: Kind) -> bool:
+    """A scheduler that wakes nodes itself plans with those that are off, and so keeps places unaided."""
+    node = kind.offers[0].node
+    return node.power is not None or node.passive
+
+
+def _has_rival(lines: Sequence[Line], rank: int, kinds: set[Kind]) -> bool:
+    return any(
+        line.ranks[-1] > rank and not kinds.isdisjoint(part.fits) for line in lines for part in line.parts
+    )
+
+
+class _Finder:
+    def __init__(self, rehearsal: Rehearsal, cover: Cover, budget: Budget) -> None:
+        self.places: list[Place] = []
+        self._rehearsal, self._cover = rehearsal, cover
+        self._budget = budget.copy()
+        self._paid_for = set(cover.used)
+
+    def add(self, line: Line, index: int, kinds: set[Kind], is_contested: bool) -> bool:
+        """False if the job can have no place. One that nothing threatens gets none, since a place costs money."""
+        job, budget = line.ids[index], self._budget.copy()
+        nodes: dict[str, Offer] = {}
+        for part in sorted(line.parts, key=lambda part: sum(len(kind.offers) for kind in part.fits)):
+            for scope in part.scopes:
+                trial = budget.copy()
+                if found := self._gather(part, scope.kinds, job, nodes, trial):
+                    nodes, budget = nodes | found, trial
+                    break
+            else:
+                return False
+        behind = self._placed_behind(line.ranks[index], kinds)
+        if behind or is_contested:
+            self.places.append(Place(job, [name for name, o in nodes.items() if not o.node.busy], behind))
+            self._budget = budget
+            self._paid_for.update(nodes)
+        return True
+
+    def _gather(
+        self, part: Part, kinds: list[Kind], job: str, taken: dict[str, Offer], budget: Budget
+    ) -> dict[str, Offer] | None:
+        """Nodes that would hold a part if they were empty, at the least added cost."""
+        ask, paid_for = part.ask, self._paid_for
+        # Those that hold an even share will do in any order. Failing that, large ones must make up for small.
+        even = [kind for kind in kinds if part.fits[kind].even or kind in part.required]
+        choices = [(kind, offer) for kind in even for offer in self._usable(kind, taken)]
+        choices.sort(
+            key=lambda each: (
+                each[0] not in part.required,
+                (offer := each[1]).tier is not Tier.ON,
+                not (offer.node.busy or offer.node.name in paid_for),
+                offer.tier,
+                offer.booted_for != job,
+            )
+        )
+        if found := self._first_that_hold(part, choices, budget):
+            return found
+        if ask.even == ask.least:
+            return None
+        choices += [
+            (kind, offer) for kind in kinds if kind not in even for offer in self._usable(kind, taken)
+        ]
+        choices.sort(
+            key=lambda each: (each[0] in part.required, part.fits[each[0]].most(each[0].whole)[::-1]),
+            reverse=True,
+        )
+        return self._first_that_hold(part, choices, budget)
+
+    @staticmethod
+    def _usable(kind: Kind, taken: dict[str, Offer]) -> list[Offer]:
+        return [o for o in kind.offers if o.tier is not Tier.UNAVAILABLE and o.node.name not in taken]
+
+    def _first_that_hold(
+        self, part: Part, choices: list[tuple[Kind, Offer]], budget: Budget
+    ) -> dict[str, Offer] | None:
+        """The budget is charged only if they do."""
+        ask, trial, boots = part.ask, budget.copy(), []
+        found: dict[str, Offer] = {}
+        counts: dict[Kind, int] = {}
+        for kind, offer in choices:
+            if offer.tier is Tier.OFF and offer.node.name not in self._paid_for:
+                if not trial.room(kind.pool):
+                    continue
+                trial.take(kind.pool)
+                boots.append(kind.pool)
+            found[offer.node.name] = offer
+            counts[kind] = counts.get(kind, 0) + 1
+            if len(found) >= ask.nodes and _holds(part, counts):
+                for pool in boots:
+                    budget.take(pool)
+                return found
+            if len(found) == ask.most_nodes:
+                break
+        return None
+
+    def _placed_behind(self, rank: int, kinds: set[Kind]) -> dict[str, None]:
+        """The later jobs that would run on any of these kinds."""
+        behind: list[str] = []
+        names: set[str] | None = None
+        for line, unit, each, sets, pieces in self._rehearsal.steps:
+            last = line.job_at(unit + each * sets - 1)
+            if line.ranks[last] > rank:
+                names = names or {offer.node.name for kind in kinds for offer in kind.offers}
+                if any(offers[0].node.name in names for offers in pieces):
+                    first = bisect_right(line.ranks, rank, line.job_at(unit), last)
+                    behind += line.ids[first : last + 1]
+        return dict.fromkeys(behind)
+
+
+def _holds(part: Part, counts: dict[Kind, int]) -> bool:
+    lacking = part.ask.total
+    for kind, count in counts.items():
+        lacking = minus(lacking, part.fits[kind].most(kind.whole), count)
+    return max(lacking) <= 0 and all(kind in counts for kind in part.required)
