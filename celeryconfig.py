@@ -5,12 +5,14 @@ Messages are disposable: a pass sends work again when its lease runs out. Severa
 
 import re
 import sys
+from datetime import UTC, datetime
 from typing import Any
 
 from nodeops.errors import SettingsError
 from nodeops.settings import load_settings
 
-_TICK_SECONDS = 0.25
+_TICK_SECONDS = 5
+_LATER = 3  # on Redis, the lowest number goes first
 
 try:
     settings = load_settings()
@@ -37,9 +39,13 @@ task_queues: dict[str, dict[str, str]] = {
     name: {"exchange": name, "routing_key": name} for name in (settings.plan_queue, settings.provider_queue)
 }
 task_default_queue = settings.plan_queue
-task_routes = {
-    f"nodeops.{name}": {"queue": settings.provider_queue}
-    for name in ("poll_provider", "start", "destroy", "destroy_strays", "check_ready")
+task_routes: dict[str, dict[str, Any]] = {
+    **{
+        f"nodeops.{name}": {"queue": settings.provider_queue}
+        for name in ("poll_provider", "start", "destroy", "destroy_strays", "check_ready")
+    },
+    # Changes to thousands of nodes take the scheduler minutes. Polls and passes do not queue behind them.
+    **{f"nodeops.{name}": {"priority": _LATER} for name in ("chore", "drain", "set_weights", "cancel_jobs")},
 }
 task_acks_late = True
 task_reject_on_worker_lost = True
@@ -62,9 +68,9 @@ def _every(seconds: float, task: str, *arguments: str) -> dict[str, Any]:
     return {"task": task, "schedule": seconds, "args": arguments, "options": {"expires": max(2 * seconds, 5)}}
 
 
-beat_scheduler = "celery.beat.Scheduler"  # it has no file or lock to go stale
+beat_scheduler = "tasks.beat:Scheduler"
 beat_schedule = {
-    "tick": _every(_TICK_SECONDS, "nodeops.tick"),
+    "tick": _every(_TICK_SECONDS, "nodeops.tick") | {"last_run_at": datetime.fromtimestamp(0, UTC)},
     "poll the scheduler": _every(settings.poll_interval, "nodeops.poll_scheduler"),
     **{
         f"poll {name}": _every(each.poll_interval, "nodeops.poll_provider", name)

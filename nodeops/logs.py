@@ -5,6 +5,7 @@ import logging
 import sys
 import threading
 from datetime import datetime
+from functools import lru_cache
 from logging.handlers import WatchedFileHandler
 from types import TracebackType
 from typing import Literal
@@ -19,6 +20,11 @@ def printable(text: str) -> str:
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
+@lru_cache(maxsize=1)
+def _whole_second(time: int) -> str:
+    return datetime.fromtimestamp(time).astimezone().isoformat()
+
+
 class OneLine(logging.Formatter):
     """A record's `fields`, given through `extra`, appear only in JSON."""
 
@@ -27,14 +33,13 @@ class OneLine(logging.Formatter):
         self._form = form
 
     def format(self, record: logging.LogRecord) -> str:
-        when = datetime.fromtimestamp(record.created).astimezone()
         level, message = record.levelname.lower(), record.getMessage().strip()
         traceback = self.formatException(record.exc_info) if record.exc_info else ""
         if self._form == "text":
             text = f"{message}: {traceback}" if traceback else message
-            return f"{when.isoformat(timespec='seconds')} {level:7} {printable(text)}"
+            return f"{_whole_second(int(record.created))} {level:7} {printable(text)}"
         line = {
-            "time": when.isoformat(timespec="milliseconds"),
+            "time": datetime.fromtimestamp(record.created).astimezone().isoformat(timespec="milliseconds"),
             "level": level,
             "logger": record.name,
             "pid": record.process,
@@ -57,6 +62,9 @@ def configure(form: LogFormat, level: int = logging.INFO, file: str | None = Non
     logging.basicConfig(handlers=[handler], level=others, force=True)
     logging.getLogger("nodeops").setLevel(level)
     logging.captureWarnings(True)
+    # A pass may log ten thousand events, and no line shows these.
+    logging.logThreads = logging.logMultiprocessing = False
+    logging._srcfile = None
     sys.excepthook = _log_uncaught
     threading.excepthook = lambda it: _log_uncaught(it.exc_type, it.exc_value, it.exc_traceback)
     sys.unraisablehook = lambda it: _log_uncaught(it.exc_type, it.exc_value, it.exc_traceback)

@@ -3,7 +3,7 @@
 from msgspec import to_builtins
 
 from nodeops.model import SCHEDULER, provider_poll
-from nodeops.steps import poll
+from nodeops.steps import pacing, poll
 from nodeops.steps import reconcile as passes
 from nodeops.store import PASS
 from tasks import machines
@@ -14,7 +14,11 @@ _STALE_SECONDS = 30
 
 @task()
 def tick() -> None:
-    rung = context().store.bell.answer()
+    """Shows that beat reaches a worker, and hears the hooks on a host that runs no beat."""
+    answer(context().store.bell.answer())
+
+
+def answer(rung: list[str]) -> None:
     if PASS in rung:
         reconcile.apply_async(expires=_STALE_SECONDS)
     if context().store.bell_pull.was_pulled() or SCHEDULER in rung:
@@ -26,7 +30,7 @@ def tick() -> None:
 
 @task()
 def poll_scheduler(rung: bool = False) -> None:
-    if rung and passes.put_off_ring(context()):
+    if (rung and passes.put_off_ring(context())) or not pacing.is_due(context(), rung):
         return
     if poll.poll_scheduler(context()):
         reconcile.apply_async(expires=_STALE_SECONDS)
@@ -39,7 +43,7 @@ def poll_scheduler(rung: bool = False) -> None:
 def poll_provider(name: str) -> None:
     if poll.poll_provider(context(), name):
         reconcile.apply_async(expires=_STALE_SECONDS)
-        poll.sweep(context(), name)
+    poll.sweep(context(), name)
 
 
 @task()

@@ -22,7 +22,7 @@ Result = TypeVar("Result")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 pool_option = click.option("--pool", metavar="POOL", shell_complete=pool_names, help="Only this pool's.")
 
-_SILENT_SECONDS = 10
+_SILENT_SECONDS = 15
 
 
 def pass_settings(command: Callable[Concatenate[Settings, Options], Result]) -> Callable[Options, Result]:

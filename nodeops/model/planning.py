@@ -24,6 +24,13 @@ class Poll(Struct, frozen=True, omit_defaults=True):
     took: float = 0
     error: str = ""  # of the last try
     failures: int = 0  # in a row
+    cpu: float = 0  # what the last good read cost this host
+    waits: tuple[float, ...] = ()  # how long each of the last two spent waiting for answers
+
+    @property
+    def rest(self) -> float:
+        """From the start of one read to the next, so that the scheduler works for us a tenth of the time."""
+        return 10 * min(self.waits, default=0)  # one long wait is somebody else's work; two are ours
 
 
 class PoolHealth(Struct, frozen=True, omit_defaults=True):

@@ -15,7 +15,12 @@ def poll_trouble(polls: Mapping[str, Poll], name: str, settings: Settings, now: 
     if poll.error:
         return f"cannot read {what}: {poll.error}"
     if now - poll.read_at > settings.stale_after:
-        return f"{what} was last read {duration(now - poll.read_at)} ago"
+        slow = (
+            "; it answers so slowly that stale_after must be longer"
+            if poll.rest > settings.stale_after
+            else ""
+        )
+        return f"{what} was last read {duration(now - poll.read_at)} ago{slow if name == SCHEDULER else ''}"
     return None
 
 

@@ -18,6 +18,9 @@ class Scheduler(Protocol):
     def read(self) -> SchedulerView:
         """Every node, and then every job."""
 
+    def may_have_jobs(self) -> bool:
+        """False only if a look that costs far less than `read` shows no job at all."""
+
     def inspect(self, names: Collection[str]) -> dict[str, SchedulerNode]:
         """Read these nodes, and only then the jobs on them. A name that it does not know is left out."""
 

@@ -2,11 +2,13 @@
 
 import logging
 from collections.abc import Callable
+from enum import Enum, auto
 
 from nodeops import hostlist
 from nodeops.errors import NodeopsError, StoreError
 from nodeops.model import SCHEDULER, Event, FailureKind, Machine, Poll, SchedulerView, provider_poll
 from nodeops.providers import ProviderError
+from nodeops.steps import pacing
 from nodeops.steps.context import Context
 from nodeops.steps.unreadable import believed, unreadable
 from nodeops.store import Mishap
@@ -16,21 +18,33 @@ _SECONDS_BETWEEN_WARNINGS = 600
 _log = logging.getLogger(__name__)
 
 
+class _Found(Enum):
+    NOTHING = auto()  # it was not read
+    THE_SAME = auto()
+    NEWS = auto()
+
+
 def poll_scheduler(context: Context) -> bool:
     """True if there is news for a pass."""
-    return _poll(context, SCHEDULER, lambda: context.scheduler.read())
+    return _poll(context, SCHEDULER, lambda: context.scheduler.read()) is not _Found.NOTHING
 
 
 def poll_provider(context: Context, name: str) -> bool:
-    return name in context.settings.providers and _poll(
-        context, provider_poll(name), lambda: _believed_machines(context, name)
-    )
+    if name not in context.settings.providers:
+        return False
+    found = _poll(context, provider_poll(name), lambda: _believed_machines(context, name))
+    if found is _Found.THE_SAME:
+        store = context.store
+        return not pacing.is_dozing(context, store.views.polls().get(SCHEDULER, Poll()), store.now())
+    return found is _Found.NEWS
 
 
 def sweep(context: Context, name: str) -> None:
     """Now and then, delete what a cloud's machines have left behind."""
-    store, settings = context.store, context.settings.providers[name]
-    if not settings.is_cloud or store.views.polls()[provider_poll(name)].error:
+    store, settings = context.store, context.settings.providers.get(name)
+    if settings is None or not settings.is_cloud:
+        return
+    if (last := store.views.polls().get(provider_poll(name))) is None or last.error:
         return
     # A place that is never left makes the pause between sweeps, for all workers.
     if store.throttles.until(name) < store.now() and store.window(f"sweep:{name}", 1).enter(
@@ -62,14 +76,14 @@ def _believed_machines(context: Context, name: str) -> tuple[Machine, ...] | Non
 
 def _poll(
     context: Context, name: str, read: Callable[[], SchedulerView | tuple[Machine, ...] | None]
-) -> bool:
+) -> _Found:
     store = context.store
     if store.throttles.until(name) > store.now():
-        return False
+        return _Found.NOTHING
     with store.lock(name) as turn:
         if not turn:
-            return False
-        began = store.now()
+            return _Found.NOTHING
+        began, cpu_before = store.now(), pacing.cpu_seconds()
         last = store.views.polls().get(name, Poll())
         try:
             view = read()
@@ -77,11 +91,13 @@ def _poll(
             raise
         except Exception as error:
             _record_failure(context, name, last, began, error)
-        else:
-            store.views.put(name, Poll(began, began, store.now() - began), view)
-            if last.error:
-                _log.info("%s can be read again", name)
-    return True
+            return _Found.NEWS
+        took, cpu = store.now() - began, pacing.cpu_seconds() - cpu_before
+        waits = (*last.waits[-1:], max(took - cpu, 0))
+        changed = store.views.put(name, Poll(began, began, took, cpu=cpu, waits=waits), view)
+    if last.error:
+        _log.info("%s can be read again", name)
+    return _Found.NEWS if changed or last.error else _Found.THE_SAME
 
 
 def _record_failure(context: Context, name: str, last: Poll, began: float, error: Exception) -> None:

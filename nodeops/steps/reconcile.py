@@ -11,13 +11,12 @@ from nodeops.model import SCHEDULER, Alert, Cause, NodeRecord, Plan, Poll, Snaps
 from nodeops.plan import plan
 from nodeops.plan.accounts import used_since
 from nodeops.settings import Settings
-from nodeops.steps import recovery
+from nodeops.steps import pacing, recovery
 from nodeops.steps.batch import Order
 from nodeops.steps.context import Context
 from nodeops.store import PASS, Mishap
 
 _CHORE_BATCH = 500
-_HURRIED_SECONDS = 1
 _NOT_WORTH_A_TICK_SECONDS = 0.5
 
 
@@ -50,7 +49,7 @@ def reconcile(context: Context) -> Outcome | None:
         store.events.add(decided.events)
         if len(stored) < len(decided.moves):
             store.bell.ring(PASS)
-        _hurry(context, snapshot, decided.watch)
+        pacing.hurry(context, snapshot, decided.watch)
     ordered = {move.new.name for move in decided.moves if move.new.generation != move.old.generation}
     return Outcome(decided, orders_for([record for record in stored if record.name in ordered], settings))
 
@@ -101,18 +100,7 @@ def _launch_group(record: NodeRecord, settings: Settings) -> str:
 def put_off_ring(context: Context) -> bool:
     """True if the scheduler must rest first. Every job rings, and a busy cluster would be read without end."""
     store = context.store
-    due = _soonest(SCHEDULER, store.views.polls().get(SCHEDULER, Poll()))
+    due = pacing.soonest(SCHEDULER, store.views.polls().get(SCHEDULER, Poll()))
     if early := due > store.now() + _NOT_WORTH_A_TICK_SECONDS:
         store.bell.ring(SCHEDULER, at=due)
     return early
-
-
-def _hurry(context: Context, snapshot: Snapshot, polls: Iterable[str]) -> None:
-    for name in polls:
-        context.store.bell.ring(name, at=_soonest(name, snapshot.polls.get(name, Poll())))
-
-
-def _soonest(name: str, last: Poll) -> float:
-    # A slow list is hurried less, so that it does not use up the provider's rate limit.
-    least = 0 if name == SCHEDULER and not last.error else _HURRIED_SECONDS
-    return last.tried_at + last.took + max(least, 3 * last.took)

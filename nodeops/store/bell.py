@@ -16,7 +16,7 @@ local time = redis.call('TIME')
 local now = time[1] + time[2] / 1e6
 local rung = redis.call('ZRANGEBYSCORE', KEYS[1], '-inf', now)
 if #rung > 0 then redis.call('ZREM', KEYS[1], unpack(rung)) end
-if now - (redis.call('GET', KEYS[2]) or 0) > 2 then redis.call('SET', KEYS[2], time[1]) end
+if KEYS[2] then redis.call('SET', KEYS[2], time[1]) end
 return rung
 """
 
@@ -30,13 +30,20 @@ class Bell:
         pairs = (part for name in names for part in (str(at), name))
         self._keyspace.run("ZADD", self._keyspace.key("bell"), "LT", *pairs)
 
-    def answer(self) -> list[str]:
+    def take(self) -> list[str]:
         """Take the rings that are due."""
-        return [name.decode() for name in self._keyspace.script(_ANSWER, ("bell", "answered"), ())]
+        return self._take("bell")
+
+    def answer(self) -> list[str]:
+        """Take them, and note that beat's tick has reached a worker."""
+        return self._take("bell", "answered")
 
     def answered_at(self) -> float:
         """When beat's tick last ran, within a few seconds."""
         return float(self._keyspace.run("GET", self._keyspace.key("answered")) or 0)
+
+    def _take(self, *keys: str) -> list[str]:
+        return [name.decode() for name in self._keyspace.script(_ANSWER, keys, ())]
 
 
 class BellPull:

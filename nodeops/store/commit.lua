@@ -9,30 +9,49 @@ end
 local function lines(text)
   return string.gmatch(text, '[^\n]+')
 end
-local won = {}
+-- A call costs far more than its work, and Redis serves nobody else meanwhile. So like writes go as one.
+local later = { HSET = {}, SREM = {}, SADD = {} }
+local function defer(command, key, first, second)
+  local values = later[command][key] or {}
+  later[command][key] = values
+  values[#values + 1] = first
+  values[#values + 1] = second
+end
+local names = {}
 for i = 4, #ARGV, 7 do
-  local name = ARGV[i]
-  if (redis.call('HGET', KEYS[2], name) or '0') == ARGV[i + 1] then
+  names[#names + 1] = ARGV[i]
+end
+local revisions, changed, won = redis.call('HMGET', KEYS[2], unpack(names)), {}, {}
+for n, name in ipairs(names) do
+  local i = 7 * n - 3
+  if (revisions[n] or '0') == ARGV[i + 1] and not changed[name] then
+    changed[name] = true
     if ARGV[i + 3] == '' then
       redis.call('HDEL', KEYS[1], name)
       redis.call('HDEL', KEYS[2], name)
       redis.call('DEL', KEYS[6] .. name)
     else
-      redis.call('HSET', KEYS[1], name, ARGV[i + 3])
-      redis.call('HSET', KEYS[2], name, ARGV[i + 2])
+      defer('HSET', KEYS[1], name, ARGV[i + 3])
+      defer('HSET', KEYS[2], name, ARGV[i + 2])
     end
     for event in lines(ARGV[i + 4]) do
       local id = redis.call('XADD', KEYS[3], 'MAXLEN', '~', ARGV[2], '*', 'event', event)
-      redis.call('LPUSH', KEYS[6] .. name, id .. ' ' .. event)
-      redis.call('LTRIM', KEYS[6] .. name, 0, ARGV[3] - 1)
+      if redis.call('LPUSH', KEYS[6] .. name, id .. ' ' .. event) > tonumber(ARGV[3]) then
+        redis.call('LTRIM', KEYS[6] .. name, 0, ARGV[3] - 1)
+      end
     end
     for index in lines(ARGV[i + 5]) do
-      redis.call('SREM', KEYS[5] .. index, name)
+      defer('SREM', KEYS[5] .. index, name)
     end
     for index in lines(ARGV[i + 6]) do
-      redis.call('SADD', KEYS[5] .. index, name)
+      defer('SADD', KEYS[5] .. index, name)
     end
-    won[#won + 1] = (i - 4) / 7
+    won[#won + 1] = n - 1
+  end
+end
+for command, writes in pairs(later) do
+  for key, values in pairs(writes) do
+    redis.call(command, key, unpack(values))
   end
 end
 return won

@@ -7,10 +7,10 @@ from importlib.resources import files
 from msgspec import json
 
 from nodeops.errors import StoreError
-from nodeops.model import Move, NodeRecord
+from nodeops.model import Event, Move, NodeRecord
 from nodeops.store.events import EVENTS, EVENTS_KEPT, NODE_EVENTS, NODE_EVENTS_KEPT, log_event
 from nodeops.store.index import INDEX, indexes_of
-from nodeops.store.keyspace import Keyspace
+from nodeops.store.keyspace import Command, Keyspace
 from nodeops.store.turns import PASS_LOCK
 
 _COMMIT = (files(__package__) / "commit.lua").read_text()
@@ -40,19 +40,18 @@ class Records:
         # A new record starts counting at random, so no order from before a loss of data can match it.
         epoch = secrets.randbits(48) + 1
         stored: list[NodeRecord] = []
-        for start in range(0, len(moves), _BATCH):
-            batch = moves[start : start + _BATCH]
-            records = [_next_revision(move, epoch) for move in batch]
-            arguments: list[str | bytes | int] = [fence, EVENTS_KEPT, NODE_EVENTS_KEPT]
-            for move, record in zip(batch, records, strict=True):
-                events = b"\n".join(map(json.encode, move.events))
-                arguments += (record.name, move.old.revision, record.revision, json.encode(record), events)
-                before, after = indexes_of(move.old) if move.old.revision else set(), indexes_of(record)
-                arguments += ("\n".join(before - after), "\n".join(after - before))
-            for index in self._keyspace.script(_COMMIT, _KEYS, arguments):
-                stored.append(records[index])
-                for event in batch[index].events:
-                    log_event(event)
+        events: list[Event] = []
+        try:
+            for start in range(0, len(moves), _BATCH):
+                batch = moves[start : start + _BATCH]
+                records = [_next_revision(move, epoch) for move in batch]
+                for index in self._keyspace.script(_COMMIT, _KEYS, _arguments(batch, records, fence)):
+                    stored.append(records[index])
+                    events += batch[index].events
+        finally:
+            # Last, because the log is slower than Redis.
+            for event in events:
+                log_event(event)
         return stored
 
     def update(
@@ -80,6 +79,16 @@ class Records:
             for record in batch:
                 arguments += (record.name, record.revision, "", "", "", "\n".join(indexes_of(record)), "")
             self._keyspace.script(_COMMIT, _KEYS, arguments)
+
+
+def _arguments(moves: Sequence[Move], records: Sequence[NodeRecord], fence: str) -> Command:
+    arguments: list[str | bytes | int] = [fence, EVENTS_KEPT, NODE_EVENTS_KEPT]
+    for move, record in zip(moves, records, strict=True):
+        events = b"\n".join(map(json.encode, move.events))
+        arguments += (record.name, move.old.revision, record.revision, json.encode(record), events)
+        before, after = indexes_of(move.old) if move.old.revision else set(), indexes_of(record)
+        arguments += ("\n".join(before - after), "\n".join(after - before))
+    return arguments
 
 
 def _by_name(values: Iterable[bytes | None]) -> dict[str, NodeRecord]:

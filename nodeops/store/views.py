@@ -19,6 +19,7 @@ redis.call('HSET', KEYS[2], ARGV[1], ARGV[2])
 redis.call('HSET', KEYS[1], ARGV[1], ARGV[3])
 if ARGV[4] ~= '' and redis.call('HGET', KEYS[3], 'digest') ~= ARGV[4] then
   redis.call('HSET', KEYS[3], 'digest', ARGV[4], 'view', ARGV[5])
+  return 1
 end
 """
 _GET = """
@@ -35,9 +36,10 @@ class Views:
         self._keyspace = keyspace
         self._decoded: dict[str, tuple[bytes, Any]] = {}
 
-    def put(self, name: str, poll: Poll, view: SchedulerView | Machines) -> None:
+    def put(self, name: str, poll: Poll, view: SchedulerView | Machines) -> bool:
+        """True if it differs from the view that was there."""
         encoded = json.encode(view)
-        self._put(name, poll, hashlib.sha256(encoded).hexdigest(), encoded)
+        return self._put(name, poll, hashlib.sha256(encoded).hexdigest(), encoded)
 
     def put_failure(self, name: str, poll: Poll) -> None:
         self._put(name, poll, "", b"")
@@ -52,9 +54,9 @@ class Views:
     def machines(self, providers: Collection[str]) -> dict[str, Machines]:
         return {name: self._get(provider_poll(name), Machines, ()) for name in providers}
 
-    def _put(self, name: str, poll: Poll, digest: str, view: bytes) -> None:
+    def _put(self, name: str, poll: Poll, digest: str, view: bytes) -> bool:
         arguments = (name, poll.tried_at, json.encode(poll), digest, view)
-        self._keyspace.script(_PUT, ("polls", "poll-times", f"view:{name}"), arguments)
+        return bool(self._keyspace.script(_PUT, ("polls", "poll-times", f"view:{name}"), arguments))
 
     def _get(self, name: str, kind: Any, empty: View) -> View:
         known, view = self._decoded.get(name, (b"", empty))

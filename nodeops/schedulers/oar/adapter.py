@@ -27,6 +27,10 @@ class Oar:
     def read(self) -> SchedulerView:
         return self._reader.view()
 
+    def may_have_jobs(self) -> bool:
+        """Starting any of OAR's commands is most of what a whole read costs."""
+        return True
+
     def inspect(self, names: Collection[str]) -> dict[str, SchedulerNode]:
         return self._reader.nodes(names)
 

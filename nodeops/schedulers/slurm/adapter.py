@@ -35,6 +35,9 @@ class Slurm:
     def read(self) -> SchedulerView:
         return self._reader.read()
 
+    def may_have_jobs(self) -> bool:
+        return bool(self._states())
+
     def inspect(self, names: Collection[str]) -> dict[str, SchedulerNode]:
         return self._reader.inspect(names)
 

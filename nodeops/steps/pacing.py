@@ -1,0 +1,74 @@
+"""When the next poll may run, so that neither the scheduler nor this host is kept busy by them."""
+
+import resource
+import time
+from collections.abc import Iterable
+
+from nodeops.errors import SchedulerError
+from nodeops.lifecycle import State
+from nodeops.model import SCHEDULER, Poll, PoolSummary, Snapshot
+from nodeops.steps.context import Context
+
+_HURRIED_SECONDS = 1
+_DEAR_CPU_SECONDS = 0.1
+_AT_REST = (State.OFF, State.IDLE, State.BLACKLISTED)
+
+
+def cpu_seconds() -> float:
+    """Used so far by this process and the commands that it has run."""
+    commands = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + commands.ru_utime + commands.ru_stime
+
+
+def is_due(context: Context, rung: bool) -> bool:
+    """Whether to read the scheduler now. A read that has to wait is asked for again."""
+    store = context.store
+    last, now = store.views.polls().get(SCHEDULER, Poll()), store.now()
+    if (rested_at := _rested_at(context, last)) > now:
+        store.bell.ring(SCHEDULER, at=rested_at)
+        return False
+    return rung or not is_dozing(context, last, now) or _may_have_jobs(context)
+
+
+def is_dozing(context: Context, last: Poll, now: float) -> bool:
+    """A large cluster at rest is read whole, and planned for, only now and then. `last` is the scheduler's."""
+    if last.error or last.cpu < _DEAR_CPU_SECONDS or now > last.read_at + context.settings.stale_after / 3:
+        return False
+    summary = context.store.passes.summary()
+    if summary is None or summary.at < last.read_at or summary.waiting_jobs:
+        return False
+    if not all(map(_is_at_rest, summary.pools.values())):
+        return False
+    return not any(node.busy for node in context.store.views.scheduler().nodes.values())
+
+
+def hurry(context: Context, snapshot: Snapshot, polls: Iterable[str]) -> None:
+    for name in polls:
+        context.store.bell.ring(name, at=soonest(name, snapshot.polls.get(name, Poll())))
+
+
+def _rested_at(context: Context, last: Poll) -> float:
+    if last.error:
+        # It may be down, and soon back, or too busy to answer. The longer it lasts, the more it is spared.
+        rest = min(last.failures - 1, 9) * last.took
+        return last.tried_at + last.took + min(rest, context.settings.stale_after / 2)
+    return last.tried_at + last.rest
+
+
+def soonest(name: str, last: Poll) -> float:
+    """When a hurried poll may run. A slow one is hurried less, so that it does not use up a rate limit."""
+    least = 0 if name == SCHEDULER and not last.error else _HURRIED_SECONDS
+    return last.tried_at + last.took + max(least, 3 * last.took)
+
+
+def _is_at_rest(pool: PoolSummary) -> bool:
+    """No machine is changing, and no idle timer can end one."""
+    changing = any(count for state, count in pool.nodes.items() if state not in _AT_REST)
+    return not changing and pool.nodes[State.IDLE] <= max(pool.min_nodes, pool.spare_nodes)
+
+
+def _may_have_jobs(context: Context) -> bool:
+    try:
+        return context.scheduler.may_have_jobs()
+    except SchedulerError:
+        return True  # the whole read reports it

@@ -1,0 +1,126 @@
+import time
+
+import pytest
+from msgspec.structs import replace
+
+from nodeops.errors import SchedulerError
+from nodeops.model import SCHEDULER, PlacedJob, Poll, SchedulerNode, SchedulerView, provider_poll
+from nodeops.plan.sight import poll_trouble
+from nodeops.settings import settings_from
+from nodeops.steps import pacing, poll
+from nodeops.steps.context import Context
+from nodeops.steps.reconcile import reconcile
+from nodeops.steps.requests import Requests
+
+PARKED = SchedulerView({"n1": SchedulerNode("n1", down=True, ours="off")})
+
+
+class Scheduler:
+    jobs, delay = False, 0
+
+    def read(self):
+        time.sleep(self.delay)
+        return PARKED
+
+    def may_have_jobs(self):
+        if self.jobs is None:
+            raise SchedulerError("squeue timed out")
+        return self.jobs
+
+
+@pytest.fixture
+def context(redis_url, tmp_path):
+    rack = {"type": "command", "start": ["true"], "stop": ["true"], "list": ["true"]}
+    table = {"providers": {"rack": rack}, "pools": {"small": {"provider": "rack", "nodes": "n1"}}}
+    context = Context(
+        settings_from({"cluster": "lab", "redis_url": redis_url, "state_dir": tmp_path, **table})
+    )
+    context.scheduler = Scheduler()
+    return context
+
+
+def last_read(context, ago, view=PARKED, **facts):
+    began = context.store.now() - ago
+    context.store.views.put(SCHEDULER, Poll(began, began, **facts), view)
+    poll.poll_provider(context, "rack")
+    reconcile(context)
+
+
+def test_a_poll_notes_how_long_the_scheduler_kept_it_waiting(context):
+    context.scheduler.delay = 0.05
+    for _ in range(3):
+        poll.poll_scheduler(context)
+
+    last = context.store.views.polls()[SCHEDULER]
+    assert len(last.waits) == 2
+    assert last.rest > 0.4
+
+
+@pytest.mark.parametrize(
+    ("waits", "ago", "due"), [((3, 3), 20, False), ((3, 3), 31, True), ((0.01, 30), 31, True), ((), 0, True)]
+)
+@pytest.mark.parametrize("rung", [False, True])
+def test_the_scheduler_works_for_us_a_tenth_of_the_time_at_most(context, waits, ago, due, rung):
+    last_read(context, ago, waits=waits)
+
+    assert pacing.is_due(context, rung) is due
+
+
+@pytest.mark.parametrize(
+    ("failures", "ago", "due"), [(1, 10, True), (4, 39, False), (4, 41, True), (99, 71, True)]
+)
+def test_a_scheduler_that_keeps_timing_out_is_spared_more_and_more(context, failures, ago, due):
+    last_read(context, ago, took=10, error="timed out", failures=failures)
+
+    assert pacing.is_due(context, rung=False) is due
+
+
+def test_a_rest_that_outlasts_stale_after_names_the_cure(context):
+    polls = {SCHEDULER: Poll(1000, 1000, waits=(20, 20))}
+
+    assert "stale_after must be longer" in poll_trouble(polls, SCHEDULER, context.settings, 1150)
+
+
+def test_a_large_cluster_at_rest_is_only_glanced_at(context):
+    last_read(context, 10, cpu=0.5)
+
+    assert not pacing.is_due(context, rung=False)
+    assert not poll.poll_provider(context, "rack")
+    assert pacing.is_due(context, rung=True)
+
+
+@pytest.mark.parametrize("jobs", [True, None])
+def test_a_glance_that_shows_a_job_or_fails_brings_a_whole_read(context, jobs):
+    last_read(context, 10, cpu=0.5)
+    context.scheduler.jobs = jobs
+
+    assert pacing.is_due(context, rung=False)
+
+
+@pytest.mark.parametrize(("ago", "cpu"), [(41, 0.5), (10, 0.03)])
+def test_an_old_view_or_a_cheap_one_is_read_again(context, ago, cpu):
+    last_read(context, ago, cpu=cpu)
+
+    assert pacing.is_due(context, rung=False)
+    assert poll.poll_provider(context, "rack")
+
+
+def test_a_cluster_is_not_at_rest_while_a_machine_boots(context):
+    Requests(context.settings, context.store, "test").start(["n1"])
+    last_read(context, 10, cpu=0.5)
+
+    assert pacing.is_due(context, rung=False)
+
+
+def test_a_cluster_is_not_at_rest_while_any_node_runs_a_job(context):
+    other = SchedulerNode("login", up=True, jobs=(PlacedJob("7"),))
+    last_read(context, 10, replace(PARKED, nodes=PARKED.nodes | {"login": other}), cpu=0.5)
+
+    assert pacing.is_due(context, rung=False)
+
+
+def test_a_changed_list_brings_a_pass_even_at_rest(context):
+    last_read(context, 10, cpu=0.5)
+    context.store.views.put(provider_poll("rack"), Poll(context.store.now(), context.store.now()), None)
+
+    assert poll.poll_provider(context, "rack")
