@@ -10,6 +10,19 @@ from pathlib import Path
 from nodeops.sandbox import switch
 from nodeops.sandbox.daemon import SandboxError
 
+# What `switch.py FOLDER list` prints. It is polled, and a shell starts in a twentieth of Python's time.
+_LIST = """\
+[ -e wiring.json ] || { echo "the switch is gone" >&2; exit 1; }
+for mark in *.keeper; do
+    mark=${mark%.keeper}
+    born=${mark##*.} mark=${mark%.*}
+    pid=${mark##*.} node=${mark%.*}
+    read -r stat 2>/dev/null <"/proc/$pid/stat" || continue
+    set -- ${stat##*)}
+    if [ "$1" != Z ] && [ "${20}" = "$born" ]; then echo "$node"; fi
+done | LC_ALL=C sort -u
+"""
+
 
 @dataclass(frozen=True)
 class Switched:
@@ -37,14 +50,18 @@ class Power:
         self._program = [sys.executable, "-I", "-S", switch.__file__, str(folder)]
         self.start = [*self._program, "on", "{node}"]
         self.stop = [*self._program, "off", "{node}"]
-        self.list = [*self._program, "list"]
+        (folder / "list.sh").write_text(_LIST)
+        self.list = ["/bin/sh", "-c", 'cd "$1" || exit 1; . ./list.sh', "list", str(folder)]
 
     def on(self, node: str) -> None:
         self._run("on", node)
 
     def off(self, node: str) -> None:
         """Cut the power: the node's slurmd and jobs die without a word to the controller."""
-        self._run("off", node)
+        try:
+            self._switch.off(node)
+        except (switch.SwitchError, OSError) as error:
+            raise SandboxError(str(error)) from None
 
     def machines(self) -> set[str]:
         """The names of the machines that are on."""

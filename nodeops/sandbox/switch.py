@@ -54,6 +54,8 @@ class Switch:
 
     def slurmd_pid(self, node: str) -> int | None:
         keepers = self._keepers(node)
+        if not keepers:
+            return None
         children = (pid for pid, parent in _parents().items() if parent in keepers)
         return next((pid for pid in children if _stat(pid)[:1] == ["slurmd"]), None)
 
@@ -173,7 +175,9 @@ def _birth(pid: int) -> str | None:
 def _stat(pid: int) -> list[str]:
     """The fields of /proc/PID/stat from the name on; none if the process is gone."""
     try:
-        text = Path(f"/proc/{pid}/stat").read_text(errors="replace")
+        # Unbuffered bytes and no pathlib, because this is called for every process of the host.
+        with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:  # noqa: PTH123
+            text = file.read(4096).decode(errors="replace")
     except OSError:
         return []
     name, _, rest = text.partition("(")[2].rpartition(")")

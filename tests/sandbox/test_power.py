@@ -83,6 +83,15 @@ def test_a_slow_machine_is_on_before_it_has_a_slurmd_and_can_be_switched_off(slu
     assert "n5" not in slurm.power.machines()
 
 
+def test_the_list_leaves_out_a_dead_machine_whose_process_id_was_taken_again(slurm):
+    slurm.power.on("n6")
+    (slurm.dir / "power" / f"stale.{os.getpid()}.1.keeper").touch()
+    listed = call(slurm.power.list).stdout.split()
+    assert "n6" in listed and "stale" not in listed
+    assert listed == sorted(slurm.power.machines())
+    slurm.power.off("n6")
+
+
 @pytest.mark.parametrize("name", ["n7", "../n1", "-D", ""])
 def test_an_unknown_machine_is_refused(slurm, name):
     for argv in (slurm.power.start, slurm.power.stop):
