@@ -43,6 +43,9 @@ def reconcile(context: Context) -> Outcome | None:
         if not store.passes.put(decided, fence):
             return None
         store.history.add(decided.summary, last.at if last else 0)
+        if last and last.at > _read_ended_at(snapshot):
+            # The last pass asked for these on the same view, and each costs the scheduler a read.
+            decided = replace(decided, weights={}, cancel=())
         if last:
             store.ledger.add(decided.summary.at, used_since(last, settings, decided.summary.at))
         store.records.forget(decided.forget, fence)
@@ -52,6 +55,11 @@ def reconcile(context: Context) -> Outcome | None:
         pacing.hurry(context, snapshot, decided.watch)
     ordered = {move.new.name for move in decided.moves if move.new.generation != move.old.generation}
     return Outcome(decided, orders_for([record for record in stored if record.name in ordered], settings))
+
+
+def _read_ended_at(snapshot: Snapshot) -> float:
+    last = snapshot.polls.get(SCHEDULER, Poll())
+    return last.read_at + last.took
 
 
 def _newly_failed_boots(before: Snapshot, stored: Iterable[NodeRecord]) -> Counter[str]:
