@@ -13,6 +13,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from nodeops.collector import collect_less_often
 from nodeops.lifecycle import State
 from nodeops.model import (
     SCHEDULER,
@@ -110,6 +111,8 @@ def cases(nodes: int) -> Iterator[tuple[str, tuple[Snapshot, Settings]]]:
     yield "full", (make_snapshot(settings, queue, [State.BUSY]), settings)
     capped = make_settings(nodes, {"max_nodes": nodes // 2})
     yield "at max_nodes", (make_snapshot(capped, queue, half), capped)
+    yield "idle, all off", (make_snapshot(settings, Queue(), [State.OFF]), settings)
+    yield "idle, all busy", (make_snapshot(settings, Queue(), [State.BUSY]), settings)
 
 
 def seconds_of(snapshot: Snapshot, settings: Settings) -> float:
@@ -133,6 +136,7 @@ def main() -> int:
     parser.add_argument("--scale", type=int, default=10)
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
+    collect_less_often()  # as the service does
     most = TARGET_GROWTH * options.scale
     print(f"{options.nodes} nodes, {options.nodes * JOBS_PER_NODE} jobs, {SHAPES} shapes; best CPU time")
     print(
@@ -148,7 +152,7 @@ def main() -> int:
         good = seconds < TARGET_SECONDS and later < most * seconds and more < most * megabytes
         met &= good
         print(
-            f"{name:13} {seconds:.3f} s {megabytes:5.1f} MB | {later:.2f} s (x{later / seconds:.1f})"
+            f"{name:14} {seconds:.3f} s {megabytes:5.1f} MB | {later:.2f} s (x{later / seconds:.1f})"
             f" {more:4.0f} MB (x{more / megabytes:.1f}) {'ok' if good else 'MISSED'}",
             flush=True,
         )

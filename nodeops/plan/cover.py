@@ -17,7 +17,8 @@ class Tier(IntEnum):
     UNAVAILABLE = 4  # not now; it counts only toward whether a job could ever run
 
 
-@dataclass(frozen=True, slots=True)
+# Never changed, but there is one of these for each node, and a frozen one takes four times as long to make.
+@dataclass(slots=True, unsafe_hash=True)
 class Offer:
     node: SchedulerNode
     pool: str | None  # None for a node that we do not manage, which is never OFF
@@ -26,7 +27,7 @@ class Offer:
     booted_for: str = ""  # a job's id
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Use:
     job: str  # the first job that would run on a node
     together: bool = False  # that job has other nodes too

@@ -10,7 +10,7 @@ from nodeops.plan.packing import cover
 def start_requested(fleet: Fleet) -> None:
     """An operator's start obeys the limits, but not a pause, a rest or a breaker."""
     draft, budget = fleet.draft, fleet.budget
-    for name, record in [each for each in draft.records.items() if each[1].start_asked_by]:
+    for name, record in [(each.name, each) for each in draft.records.values() if each.start_asked_by]:
         roll, reason = fleet.rolls.get(record.pool), f"started by {record.start_asked_by}"
         if roll is None or record.pool in draft.blind:
             continue

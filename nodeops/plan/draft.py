@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import filterfalse
 from typing import Any
 
 from msgspec.structs import replace
@@ -38,6 +39,7 @@ class Draft:
         self.nodes = snapshot.scheduler.nodes
         self.records = dict(snapshot.records)
         self.health = {name: snapshot.memory.pools.get(name, _HEALTHY) for name in settings.pools}
+        self.settled: dict[str, State] = {}  # see `find_settled`; a node leaves once its record changes
         self.withheld: set[str] = set()  # off nodes that the scheduler must not choose
         self.gathering: set[str] = set()  # nodes that stay drained until others have booted
         self.in_places: set[str] = set()  # nodes that are on to keep a job's place
@@ -77,6 +79,16 @@ class Draft:
                 if name in nodes:
                     yield records[name], nodes[name], pool
 
+    def unsettled(self) -> Iterator[tuple[NodeRecord, SchedulerNode, Pool]]:
+        """Those of `managed` that may need something."""
+        records, nodes, settled = self.records, self.nodes, self.settled
+        if len(settled) == len(self.settings.pool_of):
+            return
+        for pool in self.settings.pools.values():
+            for name in filterfalse(settled.__contains__, pool.nodes):
+                if name in nodes:
+                    yield records[name], nodes[name], pool
+
     def put(self, record: NodeRecord, note: str = "") -> NodeRecord:
         """Take a changed record. A change of state, or a note, is logged."""
         old = self.records.get(record.name, record)
@@ -84,6 +96,7 @@ class Draft:
         if note or old.state is not record.state:
             events.append(Event.of(old, record, self.now, note))
         self.records[record.name] = record
+        self.settled.pop(record.name, None)
         return record
 
     def move(self, record: NodeRecord, state: State, reason: str, **changes: Any) -> NodeRecord:

@@ -39,43 +39,49 @@ class Fleet:
         self.kept: dict[str, str] = {}  # node -> why it is needed
         self._unavailable: dict[str, str] = {}
         self._booted: list[str] = []
+        for name, pool in draft.settings.pools.items():
+            self._call_roll(self.rolls[name], pool.nodes)
+
+    def _call_roll(self, roll: Roll, names: Iterable[str]) -> None:
+        draft, settled = self.draft, self.draft.settled
+        busy: dict[str, None] = {}
+        by_state = {
+            State.OFF: roll.off,
+            State.BOOTING: roll.booting,
+            State.IDLE: roll.idle,
+            State.BUSY: busy,
+        }
         last: list[NodeRecord] = []
-        for record, node, _ in draft.managed():
-            roll, state, name = self.rolls[record.pool], record.state, record.name
-            if why_not := self._why_unavailable(record, node):
-                self._unavailable[name] = why_not
-            elif state is State.OFF:
-                if record.failed_at or record.rests:
+        for name in names:
+            if state := settled.get(name):
+                by_state[state][name] = None
+            elif node := draft.nodes.get(name):
+                record = draft.records[name]
+                if why_not := self._why_unavailable(record, node):
+                    self._unavailable[name] = why_not
+                elif (record.failed_at or record.rests) and record.state is State.OFF:
                     last.append(record)
                 else:
-                    roll.off[name] = None
-            elif state is State.BUSY:
-                roll.busy += 1
-            elif state is State.IDLE:
-                roll.idle[name] = None
-            elif state is State.BOOTING:
-                roll.booting[name] = None
-            else:
-                roll.draining[name] = None
+                    by_state.get(record.state, roll.draining)[name] = None
+        roll.busy = len(busy)
         for record in sorted(last, key=lambda record: (bool(record.resting(draft.now)), record.failed_at)):
-            self.rolls[record.pool].off[record.name] = None
+            roll.off[record.name] = None
 
     def offers(self) -> list[Offer]:
-        draft, pool_of = self.draft, self.draft.settings.pool_of
+        nodes, records, pool_of = self.draft.nodes, self.draft.records, self.draft.settings.pool_of
+        on, off, unavailable = Tier.ON, Tier.OFF, Tier.UNAVAILABLE
         offers = []
-        for name, node in draft.nodes.items():
-            pool = pool_of.get(name)
-            if pool is None or self._unavailable.get(name) == _NOT_OURS:
+        for name, node in nodes.items():
+            pool, why_not = pool_of.get(name), self._unavailable.get(name)
+            if pool is None or why_not == _NOT_OURS:
                 usable = node.up and not node.drained
-                offers.append(
-                    Offer(node, None, Tier.ON if usable else Tier.UNAVAILABLE, "" if usable else "down")
-                )
-            elif name in self._unavailable:
-                offers.append(Offer(node, pool, Tier.UNAVAILABLE, self._unavailable[name]))
-            elif life := (record := draft.records[name]).life:
-                offers.append(Offer(node, pool, _TIERS[record.state], booted_for=life.job))
+                offers.append(Offer(node, None, on) if usable else Offer(node, None, unavailable, "down"))
+            elif why_not:
+                offers.append(Offer(node, pool, unavailable, why_not))
+            elif life := (record := records[name]).life:
+                offers.append(Offer(node, pool, _TIERS[record.state], "", life.job))
         for pool, roll in self.rolls.items():
-            offers += [Offer(draft.nodes[name], pool, Tier.OFF) for name in roll.off]
+            offers += [Offer(nodes[name], pool, off) for name in roll.off]
         return offers
 
     def is_off(self, name: str) -> bool:

@@ -1,8 +1,8 @@
 """What is on, what it costs, and what the limits leave."""
 
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import filterfalse
 
 from nodeops.lifecycle import State
 from nodeops.plan import pool_health
@@ -10,12 +10,15 @@ from nodeops.plan.budget import Allowance, Budget
 from nodeops.plan.draft import Draft
 from nodeops.plan.shutdowns import pause_of
 
+_NO_NODES = dict.fromkeys(State, 0)
+_SETTLED_STATES = (State.OFF, State.IDLE, State.BUSY)
+
 
 @dataclass(slots=True)
 class Usage:
     """One pool's."""
 
-    states: dict[State, int] = field(default_factory=lambda: dict.fromkeys(State, 0))
+    states: dict[State, int] = field(default_factory=_NO_NODES.copy)
     counted: int = 0  # machines that count toward max_nodes
     paid: int = 0  # those, and the blacklisted ones
     made: int = 0  # those that the provider has accepted
@@ -24,8 +27,13 @@ class Usage:
 def usage(draft: Draft) -> dict[str, Usage]:
     """By pool, including pools that have left the settings while their machines stay on."""
     pools = {name: Usage() for name in draft.settings.pools}
-    machines, pool_of = draft.machines, draft.settings.pool_of
-    for name, record in draft.records.items():
+    records, machines, settled, pool_of = draft.records, draft.machines, draft.settled, draft.settings.pool_of
+    for name, pool in draft.settings.pools.items() if settled else ():
+        states, use = list(map(settled.get, pool.nodes)), pools[name]
+        use.states |= {state: states.count(state) for state in _SETTLED_STATES}
+        use.counted = use.paid = use.made = use.states[State.IDLE] + use.states[State.BUSY]
+    for name in filterfalse(settled.__contains__, records):
+        record = records[name]
         life = record.life
         if life is None and name not in pool_of:
             continue
@@ -36,8 +44,8 @@ def usage(draft: Draft) -> dict[str, Usage]:
             use.made += count if life is None or life.accepted else 0
             use.counted += count if record.state is not State.BLACKLISTED else 0
     unrecorded = {each.id: each.pool for _, each in draft.unplaced if not _is_counted(draft, each.node)}
-    for pool, count in Counter(unrecorded.values()).items():
-        pools.setdefault(pool, Usage()).paid += count
+    for name in unrecorded.values():
+        (pools.get(name) or pools.setdefault(name, Usage())).paid += 1
     return pools
 
 

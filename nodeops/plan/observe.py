@@ -14,7 +14,7 @@ from nodeops.settings import Pool
 
 def observe(draft: Draft) -> None:
     booting, overdue = [], []
-    for record, node, pool in draft.managed():
+    for record, node, pool in draft.unsettled():
         sighted = record.pool not in draft.blind
         if sighted and record.life:
             record = follow_machine(draft, record)

@@ -38,7 +38,7 @@ def give_orders(draft: Draft) -> frozenset[str]:
     watched_pools, watch = set(), set()
     # A job that is handed back must not land on the next node of the same pool.
     unguarded = {draft.records[name].pool for name in draft.withheld if not draft.nodes[name].drained}
-    for record, node, pool in draft.managed():
+    for record, node, pool in draft.unsettled():
         life = record.life
         if node.power and _awaits_scheduler(record, node):
             watch.add(SCHEDULER)

@@ -11,6 +11,7 @@ from nodeops.plan.observe import observe
 from nodeops.plan.orders import give_orders
 from nodeops.plan.places import keep_places
 from nodeops.plan.room import make_room
+from nodeops.plan.settled import find_settled
 from nodeops.plan.spares import keep_spares
 from nodeops.plan.stuck import Watches
 from nodeops.plan.summary import summarise
@@ -27,6 +28,7 @@ def plan(snapshot: Snapshot, settings: Settings, now: float) -> Plan:
     if draft.scheduler_trouble:
         return _stand_still(draft, draft.scheduler_trouble)
 
+    draft.settled = find_settled(draft)
     pool_health.apply_resets(draft)
     observe(draft)
     replace_dead(draft)

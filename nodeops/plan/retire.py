@@ -12,7 +12,7 @@ from nodeops.settings import Pool
 
 
 def recycle_idle(draft: Draft) -> None:
-    for record, node, _ in draft.managed():
+    for record, node, _ in draft.unsettled():
         if not record.recycle or record.state is not State.IDLE or draft.read_at <= record.written_at:
             continue
         if not node.busy and not draft.stay_reason(record):

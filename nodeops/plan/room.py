@@ -78,7 +78,7 @@ def _ease(fleet: Fleet, soon: Budget, idle: list[NodeRecord], boots: Mapping[str
 
 def _once_stops_end(fleet: Fleet) -> Budget:
     draft, soon = fleet.draft, fleet.budget.copy()
-    for record, node, _ in draft.managed():
+    for record, node, _ in draft.unsettled():
         if record.shutdown and record.state is not State.BLACKLISTED and record.has_machine and not node.busy:
             soon.take(record.pool, -1)
     return soon

@@ -9,6 +9,8 @@ from nodeops.plan.draft import Draft
 from nodeops.plan.shutdowns import pause_of
 from nodeops.settings import Pool
 
+_STATES = tuple(State)
+
 
 def summarise(draft: Draft, waiting: tuple[Wait, ...], chosen: Collection[str] = ()) -> Summary:
     """`chosen` are the nodes on which the pass means the waiting jobs to run."""
@@ -27,7 +29,7 @@ def summarise(draft: Draft, waiting: tuple[Wait, ...], chosen: Collection[str] =
         )
         for name, pool in draft.settings.pools.items()
     }
-    counts = {state: sum(use.states[state] for use in used.values()) for state in State}
+    counts = {state: sum(use.states[state] for use in used.values()) for state in _STATES}
     for trouble in dict.fromkeys(draft.blind.values()):
         draft.alert("blind", trouble)
     pool_health.report(draft)

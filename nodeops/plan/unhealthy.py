@@ -1,5 +1,7 @@
 """Cleans up after nodes that have died, unless so many have that the fault may be ours."""
 
+from operator import countOf
+
 from nodeops import hostlist
 from nodeops.durations import duration
 from nodeops.lifecycle import JOINED, State
@@ -14,8 +16,8 @@ _ALWAYS_ALLOWED = 2
 
 def replace_dead(draft: Draft) -> None:
     suspects: list[tuple[NodeRecord, str]] = []
-    machines = leaving = 0
-    for record, node, pool in draft.managed():
+    machines, leaving = len(draft.settled) - countOf(draft.settled.values(), State.OFF), 0
+    for record, node, pool in draft.unsettled():
         life = record.life
         if life is None:
             continue

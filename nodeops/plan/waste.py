@@ -10,7 +10,12 @@ _PATIENCE = 3600
 
 def report_waste(draft: Draft) -> None:
     unused, undrained, price = [], [], 0.0
-    for record, node, pool in draft.managed():
+    pools, idle = draft.settings.pools, State.IDLE
+    settled_idle = [draft.records[name] for name, state in draft.settled.items() if state is idle]
+    for record, node, pool in (
+        *draft.unsettled(),
+        *((record, draft.nodes[record.name], pools[record.pool]) for record in settled_idle),
+    ):
         if record.life is None or draft.now <= record.deadline or node.busy:
             continue
         if record.state is State.DRAINING and record.deadline:

@@ -2,6 +2,9 @@
 
 import math
 from functools import cache, partial
+from heapq import nsmallest
+from itertools import dropwhile, islice
+from operator import countOf
 
 from nodeops.lifecycle import JOINED, State
 from nodeops.model import (
@@ -47,6 +50,7 @@ class Managed(Replay):
         self._memory = Memory()
         self._keeps_some = any(pool.min_nodes or pool.spare_nodes for pool in settings.pools.values())
         allowed = within_limits(settings)
+        self._allowed = len(allowed)
         self._shares_limits = len(settings.pools) > 1 and len(allowed) < len(self.pools)
         self._used = dict.fromkeys(self.pools, 0)
         self._unused_cpus = sum(self.cpus[node] for node in (self.pools if self._shares_limits else allowed))
@@ -78,7 +82,8 @@ class Managed(Replay):
             self._kept.update(due)
             for node in due:
                 del self._stop_at[node]
-            self._pass()
+            if not self._place_stands(any_due=bool(due)):
+                self._pass()
         self._timer_at = min([self._watch_at, *self._stop_at.values()])
 
     def _use(self, nodes: list[str], cpus: int) -> None:
@@ -94,7 +99,27 @@ class Managed(Replay):
             self._keeps_some
             or any(not watch.stuck for watch in watches.values())
             or any(self._might_fit(job) and job.id not in watches for job in self.scheduler.waiting)
+            or self._has_contest()
         )
+
+    def _place_stands(self, any_due: bool) -> bool:
+        """Whether a pass would only keep a place as it is. Told by counting, where jobs take like nodes whole."""
+        if self._keeps_some or self._memory.jobs or len(self.settings.pools) > 1:
+            return False
+        (pool,) = self.settings.pools.values()
+        free, waiting = self.scheduler.free.values(), self.scheduler.waiting
+        if any(cpus != pool.cpus for cpus in free) or any(job.cpus != pool.cpus for job in waiting):
+            return False
+        first = next(iter(waiting), None)
+        if first is None or self._might_fit(first):
+            return False
+        left = unused = self._unused_cpus // first.cpus
+        for job in waiting:
+            left -= job.nodes if job.nodes <= left else 0
+        busy = self._allowed - unused
+        wanted = max(busy + unused - left, first.nodes)
+        on = len(self.on_since)
+        return (left < unused or self._has_contest()) and (on == wanted or (on > wanted and not any_due))
 
     def _observe(self) -> None:
         """Note joins and jobs as a pass would, so that none is needed just for that."""
@@ -194,22 +219,29 @@ class Managed(Replay):
     def _might_fit(self, job: Request) -> bool:
         return job.nodes * job.cpus <= self._unused_cpus
 
+    def _has_contest(self) -> bool:
+        """Whether a job that cannot start could take the busy nodes that an earlier one waits for."""
+        jobs = dropwhile(lambda job: job.nodes == 1, self.scheduler.waiting)
+        narrowest = min((job.nodes for job in islice(jobs, 1, None)), default=math.inf)
+        return narrowest < math.inf and narrowest <= len(self._used) - countOf(self._used.values(), 0)
+
     def _queue(self) -> Queue:
         """Without the jobs that could change no plan, and would only slow it."""
-        jobs = list(self.scheduler.waiting)
-        watches = self._memory.jobs
-        while jobs and not (self._might_fit(jobs[-1]) or jobs[-1].id in watches):
-            jobs.pop()
+        waiting, watches = list(self.scheduler.waiting), self._memory.jobs
+        shown = {job for job in waiting if self._might_fit(job) or job.id in watches}
+        if (shown or self._has_contest()) and len(shown) < len(waiting):
+            if len(self.settings.pools) > 1:
+                shown.update(waiting)
+            else:
+                # Of the rest, the first multi-node job may get a place, and the narrowest after it may contest that.
+                rest = list(
+                    dropwhile(lambda job: job.nodes == 1, (job for job in waiting if job not in shown))
+                )
+                shown.update(rest[:1], nsmallest(1, rest[1:], key=lambda job: job.nodes))
         groups: dict[tuple[int, int], list[Job]] = {}
-        blocked: set[int] = set()
-        for rank, job in enumerate(jobs):
-            if not (self._might_fit(job) or job.id in watches):
-                # It can have only a place, which goes to the first of those that fit the same nodes.
-                if job.cpus in blocked and not self._shares_limits:
-                    continue
-                if job.nodes > 1:
-                    blocked.add(job.cpus)
-            groups.setdefault((job.nodes, job.cpus), []).append(Job(job.id, rank))
+        for rank, job in enumerate(waiting):
+            if job in shown:
+                groups.setdefault((job.nodes, job.cpus), []).append(Job(job.id, rank))
         return Queue(tuple(JobGroup(_parts(*size), tuple(jobs)) for size, jobs in groups.items()))
 
     def _start(self, record: NodeRecord) -> NodeRecord:

@@ -39,6 +39,11 @@ def test_a_later_job_that_could_start_brings_up_the_whole_width():
     assert sorted(map(scene.why, scene.started)) == [KEEPS, KEEPS, "needed for job j1"]
 
 
+def test_a_later_job_that_could_take_the_busy_nodes_as_they_fall_free_is_a_threat_too():
+    assert crowded().busy("a1 a2").run(jobs(nodes=4) + jobs(nodes=3)).boots == {"a": 1}
+    assert not crowded().busy("a1").run(jobs(nodes=4) + jobs(nodes=3)).boots
+
+
 def test_busy_nodes_count_toward_the_place():
     scene = Scene().busy("a0 a1 a2 a3").run(jobs(nodes=6) + jobs(1))
     assert scene.boots == {"a": 2}

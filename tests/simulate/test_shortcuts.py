@@ -46,6 +46,7 @@ SITES = {
     "minimum and spares": ({"a": {"min_nodes": 3, "spare_nodes": 1}}, {}),
     "windows": ({"a": {"shutdown_windows": [12, 2, 1]}}, {}),
     "max_nodes": ({"a": {"max_nodes": 6}}, {}),
+    "overall max_nodes": ({"a": {"min_nodes": 1}}, {"max_nodes": 6}),
     "two pools": ({"a": {"size": 4}, "b": {"size": 2, "cpus": 4, "price_per_hour": 3.0}}, {}),
     "price limit": (
         {"a": {"size": 4}, "b": {"size": 2, "cpus": 4, "price_per_hour": 3.0}},

@@ -113,7 +113,7 @@ class Fleet:
         if off and kind.managed:
             kind.off.first[kind.whole] = off
         for offer in self._without_busy(live, kind.busy):
-            job = assumed[offer.node.name] if offer.tier is Tier.OFF else offer.booted_for
+            job = assumed[offer.node.name] if assumed and offer.tier is Tier.OFF else offer.booted_for
             if job and self._is_waiting(job):
                 self.promises.setdefault(job, []).append((kind, offer))
                 kind.promised.first.setdefault(kind.whole, []).append(offer)

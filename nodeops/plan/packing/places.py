@@ -6,7 +6,7 @@ each node that joins or falls free goes to a later job, and the wide one can wai
 
 import math
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from nodeops.plan.budget import Budget
 from nodeops.plan.cover import Cover, Offer, Place, Tier
@@ -22,7 +22,7 @@ def find_places(rehearsal: Rehearsal, lines: Sequence[Line], cover: Cover, budge
     """For the first job that waits for boots, and the first that waits for busy nodes, in each part of the cluster."""
     if all(line.single for line in lines):
         return []
-    finder = _Finder(rehearsal, cover, budget)
+    finder = _Finder(rehearsal, lines, cover, budget)
     last = max(line.ranks[-1] for line in lines)
     for jobs, is_placed in ((_booting(rehearsal), True), (_stopped(rehearsal), False)):
         spoken_for: set[Kind] = set()
@@ -31,7 +31,7 @@ def find_places(rehearsal: Rehearsal, lines: Sequence[Line], cover: Cover, budge
             kinds = {kind for part in line.parts for kind in part.fits}
             if line.ranks[index] == last or kinds <= spoken_for or any(map(_is_seen_while_off, kinds)):
                 continue
-            if finder.add(line, index, kinds, is_placed and _has_rival(lines, line.ranks[index], kinds)):
+            if finder.add(line, index, kinds, is_placed):
                 spoken_for |= kinds
             if (tries := tries + 1) == _MOST_TRIES:
                 break
@@ -69,20 +69,14 @@ def _is_seen_while_off(kind: Kind) -> bool:
     return node.power is not None or node.passive
 
 
-def _has_rival(lines: Sequence[Line], rank: int, kinds: set[Kind]) -> bool:
-    return any(
-        line.ranks[-1] > rank and not kinds.isdisjoint(part.fits) for line in lines for part in line.parts
-    )
-
-
 class _Finder:
-    def __init__(self, rehearsal: Rehearsal, cover: Cover, budget: Budget) -> None:
+    def __init__(self, rehearsal: Rehearsal, lines: Sequence[Line], cover: Cover, budget: Budget) -> None:
         self.places: list[Place] = []
-        self._rehearsal, self._cover = rehearsal, cover
+        self._rehearsal, self._lines = rehearsal, lines
         self._budget = budget.copy()
         self._paid_for = set(cover.used)
 
-    def add(self, line: Line, index: int, kinds: set[Kind], is_contested: bool) -> bool:
+    def add(self, line: Line, index: int, kinds: set[Kind], is_placed: bool) -> bool:
         """False if the job can have no place. One that nothing threatens gets none, since a place costs money."""
         job, budget = line.ids[index], self._budget.copy()
         nodes: dict[str, Offer] = {}
@@ -95,8 +89,12 @@ class _Finder:
             else:
                 return False
         behind = self._placed_behind(line.ranks[index], kinds)
-        if behind or is_contested:
-            self.places.append(Place(job, [name for name, o in nodes.items() if not o.node.busy], behind))
+        idle = [name for name, offer in nodes.items() if not offer.node.busy]
+        # Any later job may also take its nodes as they join, and one that has none the busy ones as they fall free.
+        rivals = self._lines if is_placed else self._rehearsal.stops
+        at_risk = len(nodes) if is_placed else len(nodes) - len(idle)
+        if behind or _could_take(rivals, line.ranks[index], kinds, at_risk):
+            self.places.append(Place(job, idle, behind))
             self._budget = budget
             self._paid_for.update(nodes)
         return True
@@ -108,11 +106,12 @@ class _Finder:
         ask, paid_for = part.ask, self._paid_for
         # Those that hold an even share will do in any order. Failing that, large ones must make up for small.
         even = [kind for kind in kinds if part.fits[kind].even or kind in part.required]
+        on = Tier.ON
         choices = [(kind, offer) for kind in even for offer in self._usable(kind, taken)]
         choices.sort(
             key=lambda each: (
                 each[0] not in part.required,
-                (offer := each[1]).tier is not Tier.ON,
+                (offer := each[1]).tier is not on,
                 not (offer.node.busy or offer.node.name in paid_for),
                 offer.tier,
                 offer.booted_for != job,
@@ -133,17 +132,18 @@ class _Finder:
 
     @staticmethod
     def _usable(kind: Kind, taken: dict[str, Offer]) -> list[Offer]:
-        return [o for o in kind.offers if o.tier is not Tier.UNAVAILABLE and o.node.name not in taken]
+        unavailable = Tier.UNAVAILABLE
+        return [o for o in kind.offers if o.tier is not unavailable and o.node.name not in taken]
 
     def _first_that_hold(
         self, part: Part, choices: list[tuple[Kind, Offer]], budget: Budget
     ) -> dict[str, Offer] | None:
         """The budget is charged only if they do."""
-        ask, trial, boots = part.ask, budget.copy(), []
+        ask, trial, boots, off = part.ask, budget.copy(), [], Tier.OFF
         found: dict[str, Offer] = {}
         counts: dict[Kind, int] = {}
         for kind, offer in choices:
-            if offer.tier is Tier.OFF and offer.node.name not in self._paid_for:
+            if offer.tier is off and offer.node.name not in self._paid_for:
                 if not trial.room(kind.pool):
                     continue
                 trial.take(kind.pool)
@@ -177,3 +177,13 @@ def _holds(part: Part, counts: dict[Kind, int]) -> bool:
     for kind, count in counts.items():
         lacking = minus(lacking, part.fits[kind].most(kind.whole), count)
     return max(lacking) <= 0 and all(kind in counts for kind in part.required)
+
+
+def _could_take(lines: Iterable[Line], rank: int, kinds: set[Kind], nodes: int) -> bool:
+    """Whether a job after a rank could run on so many nodes of these kinds."""
+    return any(
+        part.ask.nodes <= nodes and not kinds.isdisjoint(part.fits)
+        for line in lines
+        if line.ranks[-1] > rank
+        for part in line.parts
+    )

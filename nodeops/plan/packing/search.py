@@ -26,8 +26,9 @@ def cover(queue: Queue, offers: Sequence[Offer], budget: Budget, exceptions: Exc
     """
     if not queue.groups:
         return Cover()
-    pools = {offer.node.name: offer.pool for offer in offers if offer.tier is Tier.OFF}
-    draining = {offer.node.name for offer in offers if offer.tier is Tier.DRAINING}
+    off, drains = Tier.OFF, Tier.DRAINING
+    pools = {offer.node.name: offer.pool for offer in offers if offer.tier is off}
+    draining = {offer.node.name for offer in offers if offer.tier is drains}
     assumed: dict[str, str] = {}
     effort = _EFFORT
     for _ in range(_SETTLING_ROUNDS):
