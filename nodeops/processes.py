@@ -3,14 +3,17 @@
 import os
 import re
 import select
+import shutil
 import signal
 import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 
 from nodeops.durations import duration
+from nodeops.expiry import Expiry
 from nodeops.hostlist import check_name
 
 _QUOTED_CHARACTERS = 500
@@ -45,13 +48,16 @@ def run(
     with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
         given.write(stdin.encode())
         given.seek(0)
+        limit = Expiry(timeout)
         try:
             process = subprocess.Popen(
-                argv, stdin=given, stdout=out, stderr=err, env=env, start_new_session=True
+                _limited(argv, timeout), stdin=given, stdout=out, stderr=err, env=env, start_new_session=True
             )
         except OSError as error:
             return Outcome(program, 127, "", f"cannot run {argv[0]}: {error.strerror}", timeout)
         code = _wait(process, timeout)
+        if code == -signal.SIGKILL and limit.passed:
+            code = None
         out.seek(0)
         err.seek(0)
         return Outcome(
@@ -70,6 +76,18 @@ def run_for_node(
     known = {**(values or {}), "node": check_name(node)}
     argv = [re.sub(r"\{(\w+)\}", lambda match: known.get(match[1], match[0]), word) for word in command]
     return run(argv, timeout, stdin=f"{node}\n", env=env)
+
+
+def _limited(argv: Sequence[str], timeout: float) -> Sequence[str]:
+    """Under timeout(1), the limit holds even if this process is killed or frozen. A late stop could kill a job."""
+    if timeout > 0 and (limiter := _limiter()) and shutil.which(argv[0]):
+        return [limiter, "-s", "KILL", f"{timeout + 0.001:.3f}", *argv]
+    return argv
+
+
+@cache
+def _limiter() -> str | None:
+    return shutil.which("timeout", path=os.defpath)
 
 
 def _await_exit(pid: int, timeout: float) -> float:

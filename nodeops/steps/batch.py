@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from nodeops.errors import SchedulerError
-from nodeops.expiry import Expiry
+from nodeops.expiry import Expiry, acting_on_a_read
 from nodeops.model import Move, NodeRecord, Rest, SchedulerNode, Work
 from nodeops.plan.sight import blindness
 from nodeops.steps.context import Context
@@ -78,9 +78,9 @@ class Batch:
         self.finish([name for name in self.records if name not in nodes])
         return nodes
 
-    def check_read_is_fresh(self) -> None:
+    def check_read_is_fresh(self, grace: float = 0) -> None:
         """Call just before acting on `inspect`: this process may have been frozen since."""
-        if self._read_expiry.passed:
+        if self._read_expiry.left < -grace:
             raise SchedulerError("the read of the scheduler is older than the lease, so it is not acted on")
 
     @contextmanager
@@ -94,7 +94,7 @@ class Batch:
                 names, lambda old: Move(old, old.but(lease_until=until)) if self._is_current(old) else None
             )
 
-        with heartbeat(renew, lease / 3):
+        with heartbeat(renew, lease / 3), acting_on_a_read(self.check_read_is_fresh):
             yield
 
     def begin_rest(

@@ -9,7 +9,6 @@ from nodeops.lifecycle import ON, State
 from nodeops.model import FailureKind, Launch, NodeRecord
 from nodeops.plan.shutdowns import pause_of
 from nodeops.providers import Report
-from nodeops.settings.providers.base import CALL_BUDGET
 from nodeops.steps.batch import Batch, Order
 from nodeops.steps.calls import TryAgain, is_throttled, next_call_at, provider_turn, report_of
 from nodeops.steps.context import Context
@@ -86,7 +85,7 @@ def _send(batch: Batch, launch: Launch) -> Order | None:
     store, name = batch.store, batch.settings.pools[launch.pool].provider
     settings = batch.settings.providers[name]
     first_try = {node for node, record in batch.records.items() if record.life and not record.life.sent_at}
-    expiry = Expiry(CALL_BUDGET)
+    expiry = Expiry(settings.call_budget)
     sent_at = store.now()
     # A cloud's create is safe to replay, and what it makes late is found by its tag.
     resting = batch.begin_rest(

@@ -83,7 +83,7 @@ def _stop(batch: Batch, going: dict[str, SchedulerNode]) -> Order:
     settings = batch.settings.providers[pool.provider]
     # Read before the point of no return, so that a late stop cannot name the node's next machine.
     listed = batch.store.views.machines([pool.provider])[pool.provider] or ()
-    expiry = Expiry(CALL_BUDGET)
+    expiry = Expiry(settings.call_budget)
 
     def past_return(record: NodeRecord) -> NodeRecord:
         if record.state is not State.DRAINING:

@@ -7,6 +7,7 @@ from collections.abc import Collection
 from typing import Any
 
 from nodeops.errors import NodeopsError, SchedulerError
+from nodeops.expiry import refuse_if_late
 from nodeops.processes import Outcome, run
 from nodeops.programs import find_program
 from nodeops.settings.schedulers import OarSettings
@@ -24,6 +25,8 @@ class Commands:
         """Its output. `allowed` are the exit codes besides 0 that are no failure."""
         conf = {"OARCONFFILE": str(self._settings.conf)} if self._settings.conf else {}
         env = {**os.environ, **_FIXED, **conf}
+        # OAR's changes wait for one another, so they may rightly take longer than the lease.
+        refuse_if_late(grace=self._settings.timeout)
         outcome = run([self.find(program), *arguments], self._settings.timeout, env=env)
         if _FAILED_QUERY.search(outcome.stderr):
             raise SchedulerError(_query_complaint(outcome))

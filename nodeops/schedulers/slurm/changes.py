@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from nodeops import hostlist
 from nodeops.errors import SchedulerError
+from nodeops.expiry import refuse_if_late
 from nodeops.schedulers.slurm.commands import Commands, hostlists
 from nodeops.schedulers.slurm.nodes import NodeText, read_nodes
 
@@ -34,6 +35,7 @@ class Changes:
         if not settings:
             return
         script = "".join(f"update NodeName={name} {setting}\n" for name, setting in settings.items())
+        refuse_if_late()
         outcome = self._commands.attempt("scontrol", stdin=script)
         nodes = read_nodes(self._commands, settings)
         for name in settings:
@@ -43,6 +45,7 @@ class Changes:
     def _send(self, names: Collection[str], settings: tuple[str, ...]) -> str:
         complaint = ""
         for nodes in list(hostlists(names)):
+            refuse_if_late()
             outcome = self._commands.attempt("scontrol", "update", f"NodeName={nodes}", *settings)
             if not outcome.ok:
                 if "Invalid node" not in outcome.stderr + outcome.stdout:

@@ -6,6 +6,7 @@ from nodeops.settings.values import Duration, Interval, Section
 
 # How long one call to a provider may go on beginning requests or commands. The rest wait for the next call.
 CALL_BUDGET = 25
+_LEAST_CALL_BUDGET = 5
 
 
 class ProviderBase(Section):
@@ -34,9 +35,14 @@ class ProviderBase(Section):
         return 0
 
     @property
+    def call_budget(self) -> float:
+        """Less than CALL_BUDGET if calls are quick, which shortens the waits after a crash."""
+        return min(CALL_BUDGET, max(self.timeout, _LEAST_CALL_BUDGET))
+
+    @property
     def call_span(self) -> float:
         """How long after a start or stop is handed over it might still take effect."""
-        return CALL_BUDGET + self.timeout
+        return self.call_budget + self.timeout
 
     def keeps_jobs_together(self, launch: dict[str, Any]) -> bool:
         """Whether the nodes of a multi-node job must have a launch of their own."""
