@@ -1,7 +1,7 @@
 """Takes on a machine that is running under a node that we have as off."""
 
 from nodeops.lifecycle import State
-from nodeops.model import Cause, Life, NodeRecord, Rest, SchedulerNode, Shutdown, Work
+from nodeops.model import Cause, Life, NodeRecord, SchedulerNode, Shutdown
 from nodeops.plan import parking, shutdowns
 from nodeops.plan.draft import Draft
 from nodeops.plan.service import service_state
@@ -50,7 +50,4 @@ def _resume_shutdown(draft: Draft, record: NodeRecord, node: SchedulerNode, pool
     shutdown = (
         Shutdown(Cause.RECYCLE, State.IDLE) if by == node.ours else Shutdown(Cause.OPERATOR, State.IDLE, by)
     )
-    provider = draft.settings.provider_of(record.pool)
-    if not provider.is_cloud and draft.snapshot.lost_at:
-        record = record.but(rests=(Rest(Work.SHUT_DOWN, 0, draft.snapshot.lost_at + provider.call_span),))
     draft.put(shutdowns.begun(record, pool, draft.now, f"adopted in mid-{node.ours}", shutdown))

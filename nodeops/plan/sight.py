@@ -30,6 +30,12 @@ def blindness(
     """Why nothing may start or stop at a provider, or None."""
     name = provider_poll(provider)
     trouble = poll_trouble(polls, SCHEDULER, settings, now) or poll_trouble(polls, name, settings, now)
-    if not trouble and lost_at and polls[name].read_at < lost_at + settings.providers[provider].list_lag:
-        return f"Redis lost its data, so nodeops only observes until the list of {name} has caught up"
+    if not trouble and lost_at:
+        # Calls that were under way are on no record now, and may still make or stop a machine, or mark a node.
+        its = settings.providers[provider]
+        if (
+            polls[name].read_at < lost_at + its.call_span + its.list_lag
+            or polls[SCHEDULER].read_at < lost_at + settings.lease + settings.scheduler.timeout
+        ):
+            return f"Redis lost its data, so nodeops only observes until the list of {name} has caught up"
     return trouble

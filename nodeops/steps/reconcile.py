@@ -33,9 +33,9 @@ def reconcile(context: Context) -> Outcome | None:
         if not fence:
             store.bell.ring(PASS)
             return None
-        recovery.recover(context)
+        recovery.recover(context, fence)
         snapshot = store.snapshot(settings)
-        decided = _mirrored(context, snapshot, plan(snapshot, settings, store.now()))
+        decided = _mirrored(context, snapshot, plan(snapshot, settings, store.now()), fence)
         stored = store.records.commit(decided.moves, fence)
         for pool, count in _newly_failed_boots(snapshot, stored).items():
             store.errors.add(Mishap.BOOT, pool, count)
@@ -69,10 +69,10 @@ def _newly_failed_boots(before: Snapshot, stored: Iterable[NodeRecord]) -> Count
     return Counter(each.pool for each in stored if failed(each) and not failed(before.records.get(each.name)))
 
 
-def _mirrored(context: Context, snapshot: Snapshot, decided: Plan) -> Plan:
+def _mirrored(context: Context, snapshot: Snapshot, decided: Plan, fence: str) -> Plan:
     """A full disk is an alert. It must not keep machines from starting and stopping."""
     try:
-        recovery.mirror(context, snapshot.records.values(), snapshot.pauses)
+        recovery.mirror(context, snapshot.records.values(), snapshot.pauses, fence)
     except StoreError as error:
         alert = Alert("mirror", f"{error}; holds, pauses and the blacklist would not outlive Redis's data")
         return replace(decided, summary=replace(decided.summary, alerts=(*decided.summary.alerts, alert)))

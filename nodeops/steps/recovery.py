@@ -1,50 +1,100 @@
 """Keeps the mirror of the operator's wishes, and brings them back when Redis has lost them."""
 
 from collections.abc import Iterable, Mapping
+from typing import TypeVar
 
+from msgspec.structs import replace
+
+from nodeops.errors import StoreError
 from nodeops.lifecycle import State
 from nodeops.model import BlacklistKind, Cause, Event, Hold, Life, Move, NodeRecord, Shutdown
 from nodeops.steps.context import Context
 from nodeops.store import Wishes
+from nodeops.store.mirror import Lineage
+
+Entry = TypeVar("Entry")
 
 
-def mirror(context: Context, records: Iterable[NodeRecord], pauses: Mapping[str, Hold]) -> None:
+def mirror(
+    context: Context, records: Iterable[NodeRecord], pauses: Mapping[str, Hold], fence: str = ""
+) -> None:
+    """A pass that has lost its lock writes nothing: its records may be old, or those of an emptied Redis."""
+    store = context.store
+    lineage = store.lineage.get() or Lineage()
     marked = [record for record in records if record.hold or record.reprieve or record.blacklist]
     wishes = Wishes(
         pauses=dict(pauses),
         holds={record.name: record.hold for record in marked if record.hold},
         reprieves={record.name: record.reprieve for record in marked if record.reprieve},
         blacklist={record.name: record.blacklist for record in marked if record.blacklist},
+        at=lineage.current.at if lineage.current else 0,
     )
-    context.store.mirror.write(wishes)
+    if wishes != lineage.current:
+        wishes = replace(wishes, at=store.now())
+    if store.lineage.put(replace(lineage, current=wishes), fence):
+        store.mirror.write(wishes)
 
 
-def recover(context: Context) -> None:
-    """Before the first pass on an empty Redis. A mirror shows that it is not the cluster's first."""
+def recover(context: Context, fence: str = "") -> None:
+    """Before each pass. A mirror from before this Redis's first pass shows that data was lost.
+
+    Each host has a mirror, and the first to make a pass may have an old one or none. So the newest wins.
+    """
     store, now = context.store, context.store.now()
-    if store.passes.lost_at() is not None:
+    lost_at, stored = store.passes.lost_at(), store.lineage.get()
+    try:
+        mine = store.mirror.read()
+    except StoreError:
+        if lost_at is None:
+            raise
         return
-    wishes = store.mirror.read()
-    if wishes is not None:
-        for pool, pause in wishes.pauses.items():
+    # A release that kept no lineage dated no mirror either.
+    is_upgrade = lost_at is not None and not (mine and mine.at)
+    lineage = stored or Lineage(began_at=0 if is_upgrade else now)
+    if mine and mine.at < lineage.began_at and (not lineage.restored or mine.at > lineage.restored.at):
+        _restore(context, lineage.restored or Wishes(), mine, now)
+        if not lineage.restored:
+            store.passes.begin(lost_at=lineage.began_at)
+            store.events.add(
+                [Event(now, "Redis has lost its data; rebuilding from the providers and the scheduler")]
+            )
+        store.lineage.put(replace(lineage, restored=mine), fence)
+    elif lost_at is None:
+        store.lineage.put(lineage, fence)
+        store.passes.begin(lost_at=lineage.began_at if lineage.restored else 0)
+
+
+def _restore(context: Context, older: Wishes, newer: Wishes, now: float) -> None:
+    store, pool_of = context.store, context.settings.pool_of
+    pauses = dict(store.passes.pauses())
+    for pool in {**older.pauses, **newer.pauses}:
+        if pause := _merged(pauses.get(pool), older.pauses.get(pool), newer.pauses.get(pool)):
             store.passes.pause(pool, pause)
-        pool_of = context.settings.pool_of
-        names = [name for name in {**wishes.holds, **wishes.reprieves, **wishes.blacklist} if name in pool_of]
-        store.records.update(
-            names,
-            lambda old: Move(old, _restored(old, wishes, now)),
-            lambda name: NodeRecord(name, pool_of[name], since=now),
-        )
-        store.events.add(
-            [Event(now, "Redis has lost its data; rebuilding from the providers and the scheduler")]
-        )
-    store.passes.begin(lost_at=0 if wishes is None else now)
+        elif pool in pauses:
+            store.passes.resume([pool], now)
+    names = {name for each in (older, newer) for name in (*each.holds, *each.reprieves, *each.blacklist)}
+    store.records.update(
+        sorted(names & pool_of.keys()),
+        lambda old: Move(old, _restored(old, older, newer, now)),
+        lambda name: NodeRecord(name, pool_of[name], since=now),
+    )
 
 
-def _restored(record: NodeRecord, wishes: Wishes, now: float) -> NodeRecord:
+def _merged(present: Entry | None, older: Entry | None, newer: Entry | None) -> Entry | None:
+    """What an operator has changed since the loss stands."""
+    return newer if present == older else present
+
+
+def _restored(record: NodeRecord, older: Wishes, newer: Wishes, now: float) -> NodeRecord:
     name = record.name
-    record = record.but(hold=record.hold or wishes.holds.get(name), reprieve=wishes.reprieves.get(name))
-    entry = wishes.blacklist.get(name)
+    record = record.but(
+        hold=_merged(record.hold, older.holds.get(name), newer.holds.get(name)),
+        reprieve=_merged(record.reprieve, older.reprieves.get(name), newer.reprieves.get(name)),
+    )
+    entry = _merged(record.blacklist, older.blacklist.get(name), newer.blacklist.get(name))
+    if record.state is State.BLACKLISTED and entry != record.blacklist:
+        reason = "a newer mirror does not have it on the blacklist"
+        record = record.moved(State.OFF, now, reason, life=None, shutdown=None, blacklist=None)
     if entry is None or record.state is not State.OFF:
         return record
     record = record.moved(State.BLACKLISTED, entry.since, entry.reason, blacklist=entry)

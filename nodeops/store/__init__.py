@@ -12,7 +12,7 @@ from nodeops.store.history import History, Sample, Span
 from nodeops.store.index import Index
 from nodeops.store.keyspace import FORMAT, Keyspace
 from nodeops.store.ledger import Ledger
-from nodeops.store.mirror import Mirror, Wishes
+from nodeops.store.mirror import Lineages, Mirror, Wishes
 from nodeops.store.passes import Passes
 from nodeops.store.records import Records
 from nodeops.store.turns import PASS, Window, heartbeat, locked
@@ -37,6 +37,7 @@ class Store:
         self.launches = Launches(keyspace)
         self.throttles = Throttles(keyspace)
         self.mirror = Mirror(settings.state_dir, settings.cluster)
+        self.lineage = Lineages(keyspace)
 
     def now(self) -> float:
         """Redis's clock. Raises StoreError if the data is in a newer format than this release knows."""

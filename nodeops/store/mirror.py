@@ -8,6 +8,14 @@ from msgspec import DecodeError, Struct, json
 
 from nodeops.errors import StoreError
 from nodeops.model import BlacklistEntry, Hold
+from nodeops.store.keyspace import Keyspace
+from nodeops.store.turns import PASS_LOCK
+
+_PUT = """
+if ARGV[1] ~= '' and redis.call('GET', KEYS[2]) ~= ARGV[1] then return 0 end
+if redis.call('GET', KEYS[1]) ~= ARGV[2] then redis.call('SET', KEYS[1], ARGV[2]) end
+return 1
+"""
 
 
 class Wishes(Struct, frozen=True, omit_defaults=True):
@@ -15,6 +23,29 @@ class Wishes(Struct, frozen=True, omit_defaults=True):
     holds: dict[str, Hold] = {}
     reprieves: dict[str, Hold] = {}
     blacklist: dict[str, BlacklistEntry] = {}
+    at: float = 0  # when a pass first found them so
+
+
+class Lineage(Struct, frozen=True, omit_defaults=True):
+    """What Redis knows of the mirrors, by which a host tells whether its own holds something that was lost."""
+
+    began_at: float = 0  # the first pass on this data
+    restored: Wishes | None = None  # the newest mirror from before then
+    current: Wishes | None = None
+
+
+class Lineages:
+    def __init__(self, keyspace: Keyspace) -> None:
+        self._keyspace = keyspace
+
+    def get(self) -> Lineage | None:
+        stored = self._keyspace.run("GET", self._keyspace.key("lineage"))
+        return None if stored is None else json.decode(stored, type=Lineage)
+
+    def put(self, lineage: Lineage, fence: str) -> bool:
+        """False if the pass has lost its lock."""
+        encoded = json.encode(lineage, order="sorted")
+        return bool(self._keyspace.script(_PUT, ("lineage", PASS_LOCK), (fence, encoded)))
 
 
 class Mirror:

@@ -24,9 +24,9 @@ def redis():
 
 @pytest.fixture(scope="module")
 def shared_cluster(redis):
-    with Cluster(
-        [f"NodeName={','.join(NODES)} CPUs=2 RealMemory=1000"], settings={"redis_url": redis.url}
-    ) as running:
+    # After a loss of data, nodeops waits out these timeouts.
+    settings = {"redis_url": redis.url, "providers.switch.timeout": 15, "scheduler.timeout": 25}
+    with Cluster([f"NodeName={','.join(NODES)} CPUs=2 RealMemory=1000"], settings=settings) as running:
         yield running
 
 
@@ -148,7 +148,7 @@ def test_a_chain_cut_at_any_link_completes_and_no_machine_leaks(cluster, redis, 
         cluster.finish(jobs[draining])
         drain.wait()
         strike(cluster, redis, (drain, stop))
-    cluster.wait_off(draining, stopping)
+    cluster.wait_off(draining, stopping, timeout=90)
     assert cluster.slurm.job_state(jobs[waiting]) == "RUNNING"
     assert "DRAIN" in cluster.slurm.node_state(waiting)
     cluster.finish(jobs[waiting])

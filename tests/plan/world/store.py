@@ -22,10 +22,11 @@ class MemoryStore:
         self.time = 1e6
         self.records, self.view = Records(), SchedulerView()
         self.polls, self.machines, self.pauses, self.resets, launches = {}, {}, {}, {}, {}
-        self.lost_at, self._wishes = 0, None
+        self.lost_at, self._wishes, self._lineage = 0, None, None
         self.mirror = SimpleNamespace(
             read=lambda: self._wishes, write=lambda new: setattr(self, "_wishes", new)
         )
+        self.lineage = SimpleNamespace(get=lambda: self._lineage, put=self._put_lineage)
         self.events = SimpleNamespace(add=lambda events: None)
         self.errors = SimpleNamespace(add=lambda mishap, where="", count=1: None)
         self.bell = SimpleNamespace(ring=lambda name, at=0: None)
@@ -46,7 +47,7 @@ class MemoryStore:
         )
 
     def lose_data(self):
-        self.lost_at = None
+        self.lost_at = self._lineage = None
         for table in (self.records, self.polls, self.pauses, self.resets):
             table.clear()
 
@@ -56,6 +57,10 @@ class MemoryStore:
 
     def window(self, name, size):
         return SimpleNamespace(turn=lambda: nullcontext(True))
+
+    def _put_lineage(self, lineage, fence):
+        self._lineage = lineage
+        return True
 
     def _resume(self, pools, now):
         for pool in pools:

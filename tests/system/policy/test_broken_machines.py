@@ -26,7 +26,9 @@ def list_with_omissions(cluster):
 
 @pytest.fixture(scope="module")
 def cluster():
-    with cluster_of(POOLS, settings={"providers.switch.list": list_with_omissions}) as cluster:
+    # After a loss of data, nodeops waits out these timeouts.
+    timeouts = {"providers.switch.timeout": 8, "scheduler.timeout": 12}
+    with cluster_of(POOLS, settings={"providers.switch.list": list_with_omissions, **timeouts}) as cluster:
         yield cluster
 
 

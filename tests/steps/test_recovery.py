@@ -1,0 +1,104 @@
+"""Two hosts share a Redis, and each has its own mirror."""
+
+import pytest
+import redis
+
+from nodeops.settings import settings_from
+from nodeops.steps import recovery
+from nodeops.steps.context import Context
+from nodeops.steps.reconcile import reconcile
+from nodeops.steps.requests import Requests
+from nodeops.store import PASS
+
+
+@pytest.fixture
+def hosts(redis_url, tmp_path):
+    table = {
+        "cluster": "lab",
+        "redis_url": redis_url,
+        "providers": {"rack": {"type": "command", "start": ["true"], "stop": ["true"]}},
+        "pools": {"small": {"provider": "rack", "nodes": "n[1-4]"}},
+    }
+    return [Context(settings_from(table | {"state_dir": str(tmp_path / name)})) for name in "ab"]
+
+
+def ann(host):
+    return Requests(host.settings, host.store, "ann")
+
+
+def lose_data(host):
+    with redis.Redis.from_url(host.settings.redis_url) as client:
+        client.flushall()
+
+
+def wishes(host):
+    records = host.store.records.all().values()
+    held = {record.name for record in records if record.hold}
+    return held, {record.name for record in records if record.blacklist}, set(host.store.passes.pauses())
+
+
+@pytest.mark.parametrize("order", [(0, 1), (1, 0)])
+def test_the_newer_mirror_wins_whichever_host_comes_first(hosts, order):
+    a, b = hosts
+    ann(a).hold(["n1"]), ann(a).blacklist(["n3"]), ann(a).pause("small")
+    reconcile(a), reconcile(b)
+    ann(a).release(["n1"]), ann(a).unblacklist(["n3"]), ann(a).resume()
+    ann(a).hold(["n2"]), ann(a).blacklist(["n4"])
+    reconcile(a)
+    lose_data(a)
+    for index in order * 2:
+        reconcile(hosts[index])
+    assert wishes(a) == ({"n2"}, {"n4"}, set())
+    assert a.store.mirror.read() == b.store.mirror.read()
+
+
+def test_a_host_without_a_mirror_does_not_hide_the_loss(hosts):
+    a, b = hosts
+    ann(a).hold(["n1"])
+    reconcile(a)
+    lose_data(a)
+    reconcile(b), reconcile(a)
+    assert wishes(a)[0] == {"n1"} and a.store.passes.lost_at()
+
+
+def test_a_second_host_is_no_sign_of_a_loss(hosts):
+    for host in hosts * 2:
+        reconcile(host)
+    assert hosts[0].store.passes.lost_at() == 0
+
+
+def test_what_an_operator_changed_after_the_loss_stands(hosts):
+    a, b = hosts
+    ann(a).hold(["n1"])
+    reconcile(b)
+    ann(a).hold(["n2"])
+    reconcile(a)
+    lose_data(a)
+    reconcile(b)
+    ann(a).release(["n1"])
+    reconcile(a)
+    assert wishes(a)[0] == {"n2"}
+
+
+def test_a_loss_in_the_middle_of_a_pass_does_not_empty_the_mirror(hosts):
+    a, _ = hosts
+    ann(a).hold(["n1"])
+    reconcile(a)
+    with a.store.lock(PASS) as fence:
+        lose_data(a)
+        recovery.mirror(a, [], {}, fence)
+    reconcile(a)
+    assert wishes(a)[0] == {"n1"}
+
+
+def test_the_mirror_of_an_earlier_release_is_no_sign_of_a_loss_and_still_restores(hosts):
+    a, b = hosts
+    for host in hosts:
+        host.settings.state_dir.mkdir()
+        (host.settings.state_dir / "lab.mirror.json").write_text('{"holds":{"n1":{"by":"ann"}}}')
+    a.store.passes.begin(lost_at=0)
+    reconcile(a)
+    assert a.store.passes.lost_at() == 0
+    lose_data(a)
+    reconcile(b)
+    assert wishes(a)[0] == {"n1"}
