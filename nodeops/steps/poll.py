@@ -96,6 +96,7 @@ def _poll(
         waits = (*last.waits[-1:], max(took - cpu, 0))
         changed = store.views.put(name, Poll(began, began, took, cpu=cpu, waits=waits), view)
     if last.error:
+        store.throttles.relax(name)
         _log.info("%s can be read again", name)
     return _Found.NEWS if changed or last.error else _Found.THE_SAME
 
