@@ -1,11 +1,14 @@
 """What a pool has taught us: its quota, when to rest it, and when its breaker is open."""
 
 from nodeops.durations import duration
-from nodeops.model import ALL_POOLS, Event, FailureKind, NodeRecord, PoolHealth
+from nodeops.lifecycle import State
+from nodeops.model import ALL_POOLS, Cause, Event, FailureKind, NodeRecord, PoolHealth
 from nodeops.plan.draft import Draft
 
 _EVIDENCE_KEPT = 5
 _MOST_DOUBLINGS = 3
+# Well over the five minutes that Slurm takes, by default, to find a node dead.
+_PROBATION_SECONDS = 15 * 60
 
 
 def was_reset(draft: Draft, pool: str) -> bool:
@@ -43,6 +46,41 @@ def note_failed_boot(draft: Draft, record: NodeRecord, cause: str) -> None:
     )
     if is_tripped(draft, pool) and not was_tripped:
         draft.events.append(Event(draft.now, f"its breaker has tripped: {evidence[-1]}", pool=pool))
+
+
+def note_death(draft: Draft, record: NodeRecord, cause: str) -> None:
+    """An image that joins and then dies would be replaced without end. One outage of many nodes counts once."""
+    life, pool, policy = record.life, record.pool, draft.settings.policy
+    assert life is not None
+    preempted = life.machine and life.machine.detail == "preempted"
+    if preempted or not (_follows_a_death(draft, record) and _is_young(draft, record)):
+        return
+    health = draft.health[pool]
+    evidence = (*health.evidence, f"{record.name}: it died soon after joining: {cause}")[-_EVIDENCE_KEPT:]
+    deaths = health.early_deaths + 1
+    draft.change_health(pool, early_deaths=deaths, died_at=draft.now, evidence=evidence)
+    if deaths >= policy.breaker_failures:
+        event = "" if is_tripped(draft, pool) else f"its breaker has tripped: {evidence[-1]}"
+        draft.change_health(pool, event, boot_failures=deaths, retry_at=draft.now + policy.breaker_retry)
+
+
+def note_survival(draft: Draft, record: NodeRecord) -> None:
+    """A machine booted since the last early death has grown old, or has been let go in good health."""
+    sound = record.shutdown.cause is not Cause.DEAD if record.shutdown else not _is_young(draft, record)
+    if sound and _follows_a_death(draft, record) and record.state is not State.DOWN:
+        draft.change_health(record.pool, early_deaths=0)
+
+
+def _follows_a_death(draft: Draft, record: NodeRecord) -> bool:
+    life = record.life
+    return bool(
+        life and life.launch and life.joined_at and life.started_at >= draft.health[record.pool].died_at
+    )
+
+
+def _is_young(draft: Draft, record: NodeRecord) -> bool:
+    assert record.life is not None
+    return draft.now < record.life.joined_at + _PROBATION_SECONDS
 
 
 def note_refusal(draft: Draft, pool: str, records: list[NodeRecord]) -> None:

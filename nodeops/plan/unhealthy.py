@@ -6,6 +6,7 @@ from nodeops import hostlist
 from nodeops.durations import duration
 from nodeops.lifecycle import JOINED, State
 from nodeops.model import Cause, NodeRecord, SchedulerNode
+from nodeops.plan import pool_health
 from nodeops.plan.draft import Draft
 from nodeops.plan.machines import loss
 from nodeops.plan.waking import is_wanted
@@ -22,6 +23,8 @@ def replace_dead(draft: Draft) -> None:
         if life is None:
             continue
         machines += 1
+        if draft.health[record.pool].early_deaths:
+            pool_health.note_survival(draft, record)
         if record.state not in JOINED:
             leaving += bool(record.shutdown and record.shutdown.cause is Cause.DEAD and record.has_machine)
         elif draft.read_at > record.written_at and (cause := _death(draft, record, node, pool)):
@@ -29,7 +32,7 @@ def replace_dead(draft: Draft) -> None:
                 draft.notes[record.name] = f"{cause}, but it is {stay}"
             elif loss(draft, record) and not (life.missing_since and node.up):
                 # The provider says so outright, or the scheduler agrees: nothing is left to harm.
-                draft.shut_down(record, Cause.DEAD, cause)
+                _replace(draft, record, cause)
             else:
                 suspects.append((record, cause))
     share = draft.settings.limits.max_unhealthy_share
@@ -41,7 +44,12 @@ def replace_dead(draft: Draft) -> None:
             draft.notes[record.name] = f"{cause}; kept, because too many look dead at once"
         return
     for record, cause in suspects:
-        draft.shut_down(record, Cause.DEAD, cause)
+        _replace(draft, record, cause)
+
+
+def _replace(draft: Draft, record: NodeRecord, cause: str) -> None:
+    pool_health.note_death(draft, record, cause)
+    draft.shut_down(record, Cause.DEAD, cause)
 
 
 def _death(draft: Draft, record: NodeRecord, node: SchedulerNode, pool: Pool) -> str | None:

@@ -98,3 +98,36 @@ def test_stopped_machines_that_are_only_found_trip_nothing():
         scene.machine(name, status=Status.STOPPED)
     assert scene.run().run().drained == ["a0", "a1", "a2"]
     assert "breaker" not in scene.alerts
+
+
+def frail():
+    return Scene(limits={"max_unhealthy_share": 1})
+
+
+def join_and_die(scene, lifetime=60):
+    (name,) = scene.started
+    scene.answer([name]).join(name).run([]).record(name, since=scene.now + lifetime).run(after=lifetime)
+    scene.node(name, up=False, down=True, fault="Not responding").run()
+    assert scene.drained == [name]
+    return scene.run(jobs(1))
+
+
+def test_machines_that_join_and_then_die_trip_the_breaker_each_time():
+    scene = join_and_die(join_and_die(join_and_die(frail().run(jobs(1)))))
+    assert not scene.boots
+    assert "died soon after joining" in scene.alerts["breaker"]
+    assert not join_and_die(scene.run(after=601)).boots
+
+
+def test_a_machine_that_lives_long_ends_the_row_of_early_deaths():
+    scene = join_and_die(join_and_die(frail().run(jobs(1))))
+    assert join_and_die(join_and_die(scene, lifetime=1000)).boots == {"a": 1}
+
+
+def test_one_outage_of_many_young_machines_trips_nothing():
+    scene = frail().run(jobs(4))
+    names = " ".join(scene.started)
+    scene.answer(scene.started).join(names).run().node(
+        names, up=False, down=True, fault="Not responding"
+    ).run()
+    assert len(scene.drained) == 4 and scene.boots == {"a": 4}
