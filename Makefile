@@ -6,7 +6,7 @@ COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-
 # The tests start hundreds of processes. With this set, each would compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test unit lint bench pins
+.PHONY: help demo test unit lint bench chaos pins
 
 help:
 	@sed -n 's/^\([a-z]*\):.*## /make \1\t/p' Makefile
@@ -33,6 +33,10 @@ lint: ## check style, types and the direction of imports
 bench: ## run the benchmarks; BENCHMARKS=NAME picks one
 	@scripts/install bench
 	@for name in $(BENCHMARKS); do echo "== $$name"; $(BIN)/python -m benchmarks.$$name || exit; done
+
+chaos: ## run 1,000 faults on real processes; ARGS takes --seed, --faults and --mutation
+	@scripts/install bench
+	$(BIN)/python -m tests.chaos $(ARGS)
 
 pins: ## rewrite the requirements files from pyproject.toml; ARGS=--upgrade takes newer releases
 	@test -x $(BIN)/uv || scripts/install lint

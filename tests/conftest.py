@@ -22,6 +22,10 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "slow: needs Slurm, a browser or the whole service")
     config.option.loadscopereorder = False  # or xdist would sort the files by their number of tests
     collect_less_often()
+    confine_to_loopback()
+
+
+def confine_to_loopback():
     loopback_guard.install()
     guard = str(Path(loopback_guard.__file__).parent)
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [guard, os.environ.get("PYTHONPATH")]))

@@ -8,6 +8,7 @@ import itertools
 import threading
 import time
 import traceback
+from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
 from email.message import Message
@@ -25,6 +26,8 @@ class Instance:
     stopped: bool = False
     born: float = field(default_factory=time.monotonic)
     extra: dict = field(default_factory=dict)  # the subclass's
+    made_at: float = field(default_factory=time.time)
+    gone_at: float = 0
 
 
 @dataclass
@@ -62,6 +65,7 @@ class FakeCloud:
         self.instances = {}  # by id, while they exist
         self.made = []  # every instance that there ever was
         self.calls = []  # the name of every operation, batched ones singly
+        self.struck = Counter()  # calls that met a fault: refused, lost, lagging or hung
         self.bugs = []  # requests that the real cloud would not understand, and errors in the fake itself
         self.busy_seconds = 0.0
 
@@ -149,10 +153,12 @@ class FakeCloud:
                 fault["skip"] -= 1
                 if fault["skip"] < 0:
                     fault["left"] -= 1
+                    self.struck["refused"] += 1
                     raise Refusal(*fault["refusal"])
         if operation in self._lost_replies:
             self._lost_replies.remove(operation)
             self._losing.reply = True
+            self.struck["lost"] += 1
 
     def create(self, id, node, zone, type, tags, **extra):
         if {zone, type} & self.out_of_stock:
@@ -173,12 +179,15 @@ class FakeCloud:
         if instance.node in self.undying:
             return False
         del self.instances[id]
+        instance.gone_at = time.time()
         self._halt(instance.node)
         return True
 
     def listed(self):
         newest = time.monotonic() - self.list_lag
-        return [instance for instance in self.instances.values() if instance.born <= newest]
+        shown = [instance for instance in self.instances.values() if instance.born <= newest]
+        self.struck["lagging"] += len(shown) < len(self.instances)
+        return shown
 
     # The server
 
@@ -197,6 +206,7 @@ class FakeCloud:
 
     def answer(self, request):
         """None if the reply is to be lost."""
+        self.struck["hung"] += not self.answering.is_set()
         self.answering.wait()
         with self.lock:
             self._proofs.update(request.headers.get("Authorization", "").split()[-1:])

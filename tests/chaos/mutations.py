@@ -1,0 +1,54 @@
+"""Safeguards to take out of a copy of the source, to show that a run can fail."""
+
+import shutil
+from pathlib import Path
+from typing import NamedTuple
+
+SOURCE = Path(__file__).parents[2]
+
+
+class Mutation(NamedTuple):
+    file: str
+    old: str
+    new: str
+    harm: tuple  # the violations that count as catching it
+
+
+MUTATIONS = {
+    # The last link trusts the drain and the last poll.
+    "no-recheck": Mutation(
+        "nodeops/steps/destroy.py",
+        "nodes = batch.inspect()",
+        "from msgspec.structs import replace; polled = batch.store.views.scheduler().nodes;"
+        " nodes = {name: replace(polled[name], drained=True) for name in batch.records}",
+        ("job killed",),
+    ),
+    # Every try at a create is a new request.
+    "no-idempotency-key": Mutation(
+        "nodeops/providers/ec2/start.py",
+        'f"{launch.key}-{self._attempt}"',
+        """f"{__import__('uuid').uuid4().hex}-{self._attempt}\"""",
+        ("made twice",),
+    ),
+    # An order stands whenever the record asks for work of its kind.
+    "no-generation-check": Mutation(
+        "nodeops/steps/batch.py",
+        "record.generation == self.order.generations[record.name] and ",
+        "",
+        ("job killed", "cancel ignored"),
+    ),
+}
+
+
+def mutated(mutation):
+    """The text of its file."""
+    text = (SOURCE / mutation.file).read_text()
+    if (count := text.count(mutation.old)) != 1:
+        raise LookupError(f"{mutation.file} has {mutation.old!r} {count} times; mend {__file__}")
+    return text.replace(mutation.old, mutation.new)
+
+
+def copy_with(mutation, folder):
+    """With `folder` on PYTHONPATH, nodeops is the mutant."""
+    shutil.copytree(SOURCE / "nodeops", folder / "nodeops")
+    (folder / mutation.file).write_text(mutated(mutation))

@@ -1,0 +1,74 @@
+"""Catches one call of a program that a worker runs, so that a fault can strike at that very instant."""
+
+import shlex
+import uuid
+from contextlib import contextmanager
+
+import psutil
+
+# The rename lets only one call spring a trap. `lose` does the work, and then reports a failure.
+_WRAPPER = """\
+#!/bin/sh
+for trap in {folder}/*.armed; do
+    read -r when pattern 2>/dev/null <"$trap" || continue
+    case "$CHAOS_ROLE {name} $*" in $pattern) ;; *) continue ;; esac
+    trap=${{trap%.armed}}
+    mv "$trap.armed" "$trap.held" 2>/dev/null || continue
+    [ "$when" = before ] || {{ {program} "$@"; code=$?; }}
+    echo $$ >"$trap.sprung"
+    [ "$when" != lose ] || exit 1
+    while [ -e "$trap.held" ]; do sleep 0.05; done
+    [ "$when" = before ] || exit $code
+    break
+done
+exec {program} "$@"
+"""
+
+
+class Trap:
+    def __init__(self, path):
+        self._path = path
+
+    def sprung(self):
+        """The process id of the call that it has caught, or None."""
+        mark = self._path.with_suffix(".sprung")
+        return int(mark.read_text() or 0) or None if mark.exists() else None
+
+    def callers(self):
+        """The ancestors of that call, nearest first; none if it has ended."""
+        try:
+            return [each.pid for each in psutil.Process(self.sprung()).parents()]
+        except psutil.Error:
+            return []
+
+    def release(self):
+        for suffix in (".armed", ".held"):
+            self._path.with_suffix(suffix).unlink(missing_ok=True)
+
+
+class Traps:
+    """A pattern is a shell glob over "ROLE PROGRAM ARGUMENTS"."""
+
+    def __init__(self, folder):
+        self._folder = folder
+        folder.mkdir()
+
+    def wrap(self, name, *program):
+        script = self._folder / name
+        folder = shlex.quote(str(self._folder))
+        script.write_text(_WRAPPER.format(folder=folder, name=name, program=shlex.join(program)))
+        script.chmod(0o700)
+        return str(script)
+
+    @contextmanager
+    def set(self, when, pattern):
+        """Hold the next such call `before` or `after` it does its work, or `lose` its reply."""
+        path = self._folder / uuid.uuid4().hex
+        path.write_text(f"{when} {pattern}\n")
+        path.rename(path.with_suffix(".armed"))
+        trap = Trap(path)
+        try:
+            yield trap
+        finally:
+            trap.release()
+            path.with_suffix(".sprung").unlink(missing_ok=True)
