@@ -60,14 +60,15 @@ def kill_child_in_mid_call(site, dice):
 
 def wipe_queues(site, dice):
     """One queue's workers are stalled for a moment first, so that there are messages to lose."""
-    settings = site.cluster.settings
-    queues = [f"nodeops:lab:celery:{name}" for name in (settings.plan_queue, settings.provider_queue)]
+    queues = (
+        "nodeops:lab:celery:nodeops.lab.*"  # a list for each queue and priority, while it holds a message
+    )
     with redis.Redis.from_url(site.redis.url) as client, ExitStack() as stalls:
         for worker in site.service.having(dice.choice(WORKERS)):
             if stalls.enter_context(worker.target()):
                 stalls.enter_context(worker.frozen())
-        site.within(2, lambda: sum(map(client.llen, queues)) > 2)
-        return bool(client.delete(*queues))
+        site.within(2, lambda: sum(map(client.llen, client.keys(queues))) > 1)
+        return bool((keys := client.keys(queues)) and client.delete(*keys))
 
 
 def _restart_redis(site, dice, keep_data):

@@ -17,7 +17,8 @@ def test_a_good_list_makes_the_next_back_off_short_again(redis_url):
         raise ProviderError(FailureKind.THROTTLED, "slow down")
 
     for machines in (throttled, list, throttled):
+        wait_for(lambda: store.throttles.until(name) < store.now())
         context.provider = lambda _, machines=machines: SimpleNamespace(machines=machines)
-        wait_for(lambda: poll_provider(context, "rack"))
+        assert poll_provider(context, "rack")
     poll = store.views.polls()[name]
     assert 0 < store.throttles.until(name) - (poll.tried_at + poll.took) < 1.3
