@@ -42,7 +42,7 @@ class Draft:
         self.settled: dict[str, State] = {}  # see `find_settled`; a node leaves once its record changes
         self.withheld: set[str] = set()  # off nodes that the scheduler must not choose
         self.gathering: set[str] = set()  # nodes that stay drained until others have booted
-        self.in_places: set[str] = set()  # nodes that are on to keep a job's place
+        self.in_places: dict[str, str] = {}  # node -> the job whose place it keeps
         self.to_give_back: dict[str, str] = {}  # node that the scheduler is waking -> why it gets no machine
         self.notes: dict[str, str] = {}
         self.failed_but_kept: set[str] = set()  # booting nodes that no job should wait for

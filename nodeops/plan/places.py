@@ -14,7 +14,7 @@ _LAST_SHARE = 0.25
 def keep_places(fleet: Fleet, answer: Cover) -> None:
     for place in answer.places:
         ours = [name for name in place.nodes if name in fleet.draft.settings.pool_of]
-        fleet.draft.in_places.update(ours)
+        fleet.draft.in_places.update(dict.fromkeys(ours, place.job))
         _bring_up(fleet, place.job, [name for name in ours if name not in answer.used])
         _admit_together(fleet.draft, place, ours, answer)
 

@@ -19,12 +19,18 @@ class Watches:
         self._timeout = draft.settings.policy.job_start_timeout
         snapshot = draft.snapshot
         earlier = snapshot.memory.jobs if snapshot.resets == snapshot.memory.resets else {}
-        self.jobs = {job: watch for job, watch in earlier.items() if self._still_holds(job, watch)}
+        groups = snapshot.scheduler.queue.groups if earlier else ()
+        pending = {job.id: job.pending for group in groups for job in group.jobs if job.id in earlier}
+        self.jobs = {
+            job: watch
+            for job, watch in earlier.items()
+            if pending.get(job) == watch.pending and not self._gets_another_try(watch)
+        }
 
     @cached_property
-    def _pending(self) -> dict[str, int]:
+    def _array_sizes(self) -> dict[str, int]:
         groups = self._draft.snapshot.scheduler.queue.groups
-        return {job.id: job.pending for group in groups for job in group.jobs}
+        return {job.id: job.pending for group in groups for job in group.jobs if job.pending != 1}
 
     def exceptions(self) -> Exceptions:
         return Exceptions(
@@ -42,7 +48,7 @@ class Watches:
             if w.stuck or w.alone
         }
         for job, empty in answer.has_room.items():
-            watch = earlier.get(job) or JobWatch(now, self._pending[job], empty)
+            watch = earlier.get(job) or JobWatch(now, self._array_sizes.get(job, 1), empty)
             if watch.empty != empty:
                 watch = replace(watch, since=now, empty=empty)
             elif now - watch.since > self._timeout:
@@ -71,6 +77,6 @@ class Watches:
                 Event(draft.now, f"job {job} has nodes but does not start; no more are booted for it")
             )
 
-    def _still_holds(self, job: str, watch: JobWatch) -> bool:
+    def _gets_another_try(self, watch: JobWatch) -> bool:
         expired = self._draft.now - watch.since > TIMEOUTS_UNTIL_RETRY * self._timeout
-        return self._pending.get(job) == watch.pending and not (watch.stuck and not watch.booted and expired)
+        return watch.stuck and not watch.booted and expired

@@ -3,7 +3,7 @@
 import math
 from functools import cache, partial
 from heapq import nsmallest
-from itertools import dropwhile, islice
+from itertools import dropwhile
 from operator import countOf
 
 from nodeops.lifecycle import JOINED, State
@@ -159,13 +159,9 @@ class Managed(Replay):
         # The planner acts on a node only after a read that is later than its last write, which is 0 here.
         poll = Poll(read_at=now + self._interval / 1000)
         queue = self._queue()
-        # Full nodes matter only toward the place of a multi-node job that has another behind it.
-        last = max((group.jobs[-1].rank for group in queue.groups), default=0)
-        has_place = any(group.parts[0].nodes > 1 and group.jobs[0].rank < last for group in queue.groups)
-        nodes = self._nodes if has_place else {name: self._nodes[name] for name in settings.pool_of}
         snapshot = Snapshot(
             {name: self._records[name] for name in settings.pool_of},
-            SchedulerView(nodes, queue),
+            SchedulerView(self._nodes_for_pass(settings, queue), queue),
             dict.fromkeys(settings.providers),
             dict.fromkeys((SCHEDULER, *map(provider_poll, settings.providers)), poll),
             self._memory,
@@ -220,10 +216,26 @@ class Managed(Replay):
         return job.nodes * job.cpus <= self._unused_cpus
 
     def _has_contest(self) -> bool:
-        """Whether a job that cannot start could take the busy nodes that an earlier one waits for."""
-        jobs = dropwhile(lambda job: job.nodes == 1, self.scheduler.waiting)
-        narrowest = min((job.nodes for job in islice(jobs, 1, None)), default=math.inf)
-        return narrowest < math.inf and narrowest <= len(self._used) - countOf(self._used.values(), 0)
+        """Whether a job that cannot start could take the busy nodes of one that needs more than those."""
+        widths = list(dropwhile(lambda width: width == 1, [job.nodes for job in self.scheduler.waiting]))
+        if len(widths) < 2:
+            return False
+        busy = len(self._used) - countOf(self._used.values(), 0)
+        return min(widths[1:]) <= busy and (
+            widths[0] > busy or len(self.settings.pools) > 1 or bool(self._memory.jobs)
+        )
+
+    def _nodes_for_pass(self, settings: Settings, queue: Queue) -> dict[str, SchedulerNode]:
+        """Full nodes matter only toward the place of a multi-node job that has another behind it."""
+        last = max((group.jobs[-1].rank for group in queue.groups), default=0)
+        widest = max((group.parts[0].nodes for group in queue.groups if group.jobs[0].rank < last), default=1)
+        if widest > 1 and len(settings.pools) > 1:
+            return self._nodes
+        nodes = {name: self._nodes[name] for name in settings.pool_of}
+        if widest > 1:
+            full = [name for name in self._nodes if name not in nodes]
+            nodes |= {name: self._nodes[name] for name in full[:widest]}
+        return nodes
 
     def _queue(self) -> Queue:
         """Without the jobs that could change no plan, and would only slow it."""

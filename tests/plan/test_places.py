@@ -126,4 +126,8 @@ def test_the_nodes_of_the_last_job_in_the_queue_start_at_once():
 def test_a_place_that_is_paid_for_and_unused_raises_the_waste_alert():
     scene = crowded(a={"size": 4, "price_per_hour": 2}).idle("a1 a2 a3", age=0).run(jobs(nodes=4) + jobs(1))
     assert not scene.alerts
-    assert scene.run(after=2 * HOUR).alerts["waste"].startswith("a[1-3] cost 6 an hour")
+    assert (
+        scene.run(after=2 * HOUR)
+        .alerts["waste"]
+        .startswith("the nodes that keep the place of job j0 cost 6 an")
+    )

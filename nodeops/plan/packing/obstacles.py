@@ -32,7 +32,10 @@ class Obstacles:
             if (free := max(licences.get(name, count), 0)) < count:
                 reason = f"needs {count} of licence {name}; {free} {'is' if free == 1 else 'are'} free"
                 return Obstacle(reason, wants_nodes=False)
-        if any(kind.off.rooms for part in line.parts for kind in part.fits):
+        off = {
+            kind: kind.off.count(kind.whole) for part in line.parts for kind in part.fits if kind.off.rooms
+        }
+        if _may_bind(budget, _by_pool(off)):
             for rests_too in (False, True):
                 if obstacle := self._limit(line, units, budget, self._lift(budget, rests_too)):
                     return Obstacle(obstacle.reason) if rests_too else obstacle
@@ -104,6 +107,16 @@ def _by_pool(kinds: dict[Kind, int]) -> dict[str, int]:
     for kind, count in kinds.items():
         pools[kind.pool] = pools.get(kind.pool, 0) + count
     return pools
+
+
+def _may_bind(budget: Budget, off: dict[str, int]) -> bool:
+    """Whether the limits forbid booting all of these."""
+    trial = budget.copy()
+    for pool, count in off.items():
+        if trial.room(pool) < count:
+            return True
+        trial.take(pool, count)
+    return False
 
 
 def _binding(boots: dict[str, int], budget: Budget) -> str:

@@ -7,6 +7,8 @@ each node that joins or falls free goes to a later job, and the wide one can wai
 import math
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import islice
 
 from nodeops.plan.budget import Budget
 from nodeops.plan.cover import Cover, Offer, Place, Tier
@@ -107,7 +109,7 @@ class _Finder:
         # Those that hold an even share will do in any order. Failing that, large ones must make up for small.
         even = [kind for kind in kinds if part.fits[kind].even or kind in part.required]
         on = Tier.ON
-        choices = [(kind, offer) for kind in even for offer in self._usable(kind, taken)]
+        choices = [(kind, offer) for kind in even for offer in self._candidates(kind, taken, ask.most_nodes)]
         choices.sort(
             key=lambda each: (
                 each[0] not in part.required,
@@ -122,7 +124,10 @@ class _Finder:
         if ask.even == ask.least:
             return None
         choices += [
-            (kind, offer) for kind in kinds if kind not in even for offer in self._usable(kind, taken)
+            (kind, offer)
+            for kind in kinds
+            if kind not in even
+            for offer in self._candidates(kind, taken, ask.most_nodes)
         ]
         choices.sort(
             key=lambda each: (each[0] in part.required, part.fits[each[0]].most(each[0].whole)[::-1]),
@@ -131,8 +136,12 @@ class _Finder:
         return self._first_that_hold(part, choices, budget)
 
     @staticmethod
-    def _usable(kind: Kind, taken: dict[str, Offer]) -> list[Offer]:
-        unavailable = Tier.UNAVAILABLE
+    def _candidates(kind: Kind, taken: dict[str, Offer], most: int) -> list[Offer]:
+        """Busy nodes are the best, so with enough of them the rest need no look."""
+        on, unavailable = Tier.ON, Tier.UNAVAILABLE
+        busy = (o for o in kind.offers if o.tier is on and o.node.busy and o.node.name not in taken)
+        if kind.live >= most and len(enough := list(islice(busy, most))) == most:
+            return enough
         return [o for o in kind.offers if o.tier is not unavailable and o.node.name not in taken]
 
     def _first_that_hold(
@@ -158,17 +167,19 @@ class _Finder:
                 break
         return None
 
+    @cached_property
+    def _kind_of(self) -> dict[str, Kind]:
+        return {offer.node.name: kind for kind in self._rehearsal.fleet.kinds for offer in kind.offers}
+
     def _placed_behind(self, rank: int, kinds: set[Kind]) -> dict[str, None]:
         """The later jobs that would run on any of these kinds."""
         behind: list[str] = []
-        names: set[str] | None = None
         for line, unit, each, sets, pieces in self._rehearsal.steps:
             last = line.job_at(unit + each * sets - 1)
-            if line.ranks[last] > rank:
-                names = names or {offer.node.name for kind in kinds for offer in kind.offers}
-                if any(offers[0].node.name in names for offers in pieces):
-                    first = bisect_right(line.ranks, rank, line.job_at(unit), last)
-                    behind += line.ids[first : last + 1]
+            for offers in pieces if line.ranks[last] > rank else ():
+                if self._kind_of[offers[0].node.name] in kinds:
+                    behind += line.ids[bisect_right(line.ranks, rank, line.job_at(unit), last) : last + 1]
+                    break
         return dict.fromkeys(behind)
 
 
