@@ -15,8 +15,8 @@ def find_settled(draft: Draft) -> dict[str, State]:
     """Those that are off and parked, or in service, with the record, the scheduler and the provider agreed."""
     records, nodes, machines, read_at = draft.records, draft.nodes, draft.machines, draft.read_at
     settled = {}
-    for pool in draft.settings.pools.values():
-        if pool.demand != "queue" or pool.exclusive:
+    for pool_name, pool in draft.settings.pools.items():
+        if pool.demand != "queue" or pool.exclusive or draft.health[pool_name].early_deaths:
             continue
         parked_drained = pool.ready is not None
         for name in pool.nodes:
