@@ -9,13 +9,14 @@ from datetime import UTC, datetime
 from typing import Any
 
 from nodeops.errors import SettingsError
-from nodeops.settings import load_settings
+from nodeops.settings import Settings
+from nodeops.settings.live import settings_for_process
 
 _TICK_SECONDS = 5
 _LATER = 3  # on Redis, the lowest number goes first
 
 try:
-    settings = load_settings()
+    settings = settings_for_process()
 except SettingsError as error:
     print(error, file=sys.stderr)
     sys.exit(2)
@@ -68,12 +69,16 @@ def _every(seconds: float, task: str, *arguments: str) -> dict[str, Any]:
     return {"task": task, "schedule": seconds, "args": arguments, "options": {"expires": max(2 * seconds, 5)}}
 
 
+def schedule_for(settings: Settings) -> dict[str, dict[str, Any]]:
+    return {
+        "tick": _every(_TICK_SECONDS, "nodeops.tick") | {"last_run_at": datetime.fromtimestamp(0, UTC)},
+        "poll the scheduler": _every(settings.poll_interval, "nodeops.poll_scheduler"),
+        **{
+            f"poll {name}": _every(each.poll_interval, "nodeops.poll_provider", name)
+            for name, each in settings.providers.items()
+        },
+    }
+
+
 beat_scheduler = "tasks.beat:Scheduler"
-beat_schedule = {
-    "tick": _every(_TICK_SECONDS, "nodeops.tick") | {"last_run_at": datetime.fromtimestamp(0, UTC)},
-    "poll the scheduler": _every(settings.poll_interval, "nodeops.poll_scheduler"),
-    **{
-        f"poll {name}": _every(each.poll_interval, "nodeops.poll_provider", name)
-        for name, each in settings.providers.items()
-    },
-}
+beat_schedule = schedule_for(settings)

@@ -6,8 +6,9 @@ from typing import Any
 from celery import beat
 from celery.exceptions import OperationalError
 
+import celeryconfig
 from nodeops.errors import StoreError
-from tasks.celery import context
+from tasks.celery import context, poll_at_once
 from tasks.loop import answer
 
 _LOOK_SECONDS = 0.25
@@ -16,8 +17,16 @@ _LOOK_SECONDS = 0.25
 class Scheduler(beat.Scheduler):  # type: ignore[misc]
     """It has no file or lock to go stale."""
 
+    _planned_for = (celeryconfig.settings, "")
+
     def tick(self, *args: Any, **kwargs: Any) -> float:
+        now = context()
+        if now.settings is not self._planned_for[0] or now.refusal != self._planned_for[1]:
+            self._planned_for = now.settings, now.refusal
+            self.merge_inplace(celeryconfig.schedule_for(now.settings))
+            self.populate_heap()
+            poll_at_once(now.store, now.settings)
         # The scheduled tasks report a lost Redis, and a lost ring costs one poll interval.
         with suppress(StoreError, OperationalError):
-            answer(context().store.bell.take())
+            answer(now.store.bell.take())
         return min(float(super().tick(*args, **kwargs)), _LOOK_SECONDS)

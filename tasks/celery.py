@@ -13,8 +13,9 @@ from celery.exceptions import OperationalError
 import celeryconfig
 from nodeops.errors import SchedulerError, StoreError
 from nodeops.model import SCHEDULER, provider_poll
+from nodeops.settings import Settings
 from nodeops.steps.calls import TryAgain
-from nodeops.steps.context import Context
+from nodeops.steps.context import Context, LiveContext
 from nodeops.store import Store
 from tasks.logs import take_over
 
@@ -37,9 +38,13 @@ _OUTAGES = (SchedulerError, StoreError, OperationalError)
 
 
 @cache
-def context() -> Context:
+def _live() -> LiveContext:
     """Made on first use, and so after the worker has forked."""
-    return Context(celeryconfig.settings)
+    return LiveContext(celeryconfig.settings)
+
+
+def context() -> Context:
+    return _live().current()
 
 
 def task(**options: Any) -> Callable[[Callable[..., Any]], Task]:
@@ -79,14 +84,17 @@ def _log_trouble(
         _log.warning("%s: %r", sender.name, str(error))
 
 
-def _poll_at_once(**_: object) -> None:
+def poll_at_once(store: Store, settings: Settings) -> None:
     """Beat waits a whole interval before its first poll."""
-    settings = celeryconfig.settings
     with suppress(StoreError):
-        Store(settings).bell.ring(SCHEDULER, *map(provider_poll, settings.providers))
+        store.bell.ring(SCHEDULER, *map(provider_poll, settings.providers))
 
 
-signals.worker_ready.connect(_poll_at_once)
+def _on_ready(**_: object) -> None:
+    poll_at_once(Store(celeryconfig.settings), celeryconfig.settings)
+
+
+signals.worker_ready.connect(_on_ready)
 signals.setup_logging.connect(_set_up_logs)
 signals.task_failure.connect(_log_trouble)
 signals.task_retry.connect(_log_trouble)

@@ -6,13 +6,14 @@ from flask import Flask, Response, request
 from flask.json.provider import DefaultJSONProvider
 from flask_wtf import CSRFProtect
 
-from nodeops.settings import Settings, load_settings
+from nodeops.settings import Settings
+from nodeops.settings.live import settings_for_process
 from nodeops.store import Store
 from nodeops.tokens import Tokens
 from web import api, dashboard, errors, login, monitoring
 from web.inputs import BODY_LIMIT
 from web.proxy import BehindProxy, ScopedCookies
-from web.site import Site
+from web.site import LiveSite, Site
 
 _CONTENT_POLICY = "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
 _HEADERS = {
@@ -27,12 +28,13 @@ class _OrderedJson(DefaultJSONProvider):
 
 
 def create_app(settings: Settings | None = None) -> Flask:
-    """Without `settings`, reads the file that NODEOPS_CONFIG names. Raises SettingsError."""
-    settings = settings or load_settings()
+    """Without `settings`, follows the file that NODEOPS_CONFIG names. Raises SettingsError."""
+    follows, settings = settings is None, settings or settings_for_process()
     tokens = Tokens(settings)
     app = Flask(__name__)
     app.json = _OrderedJson(app)
-    app.extensions["nodeops"] = Site(settings, Store(settings), tokens)
+    first = Site(settings, Store(settings), tokens)
+    app.extensions["nodeops"] = LiveSite(first) if follows else first
     app.wsgi_app = BehindProxy(app.wsgi_app, settings.web.path_prefix)  # type: ignore[method-assign]
     app.session_interface = ScopedCookies()
     app.config.update(

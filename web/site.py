@@ -1,13 +1,21 @@
 """What every request works with."""
 
+import logging
+import threading
+from contextlib import suppress
 from dataclasses import dataclass
 
-from flask import current_app
+from flask import current_app, g
 
+from nodeops.errors import SettingsError, StoreError
+from nodeops.model import Event
 from nodeops.settings import Settings
+from nodeops.settings.live import LiveSettings
 from nodeops.steps.requests import Requests
 from nodeops.store import Store
 from nodeops.tokens import Tokens
+
+_log = logging.getLogger("nodeops.web")
 
 
 @dataclass(frozen=True)
@@ -20,6 +28,33 @@ class Site:
         return Requests(self.settings, self.store, by)
 
 
+class LiveSite:
+    """Follows the settings file, and reads the tokens again whenever it changes."""
+
+    def __init__(self, first: Site) -> None:
+        self._site, self._settings, self._turn = first, LiveSettings(first.settings), threading.Lock()
+
+    def current(self) -> Site:
+        with self._turn:
+            if (settings := self._settings.current()) is not self._site.settings:
+                self._site = Site(settings, self._site.store, self._tokens(settings))
+            return self._site
+
+    def _tokens(self, settings: Settings) -> Tokens:
+        try:
+            return Tokens(settings)
+        except SettingsError as error:
+            text, store = f"the tokens stay as they were: {error}", self._site.store
+            _log.warning("%s", text)
+            with suppress(StoreError):
+                store.events.add([Event(store.now(), text)])
+            return self._site.tokens
+
+
 def site() -> Site:
-    found: Site = current_app.extensions["nodeops"]
+    """The same throughout a request."""
+    if "site" not in g:
+        held: Site | LiveSite = current_app.extensions["nodeops"]
+        g.site = held.current() if isinstance(held, LiveSite) else held
+    found: Site = g.site
     return found

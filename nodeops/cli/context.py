@@ -14,6 +14,8 @@ from nodeops.cli.completion import node_names, pool_names
 from nodeops.durations import duration
 from nodeops.errors import NodeopsError, StoreUnreachable
 from nodeops.settings import Settings, load_settings
+from nodeops.settings.live import settings_for_start
+from nodeops.settings.load import settings_path
 from nodeops.store import Store
 
 Options = ParamSpec("Options")
@@ -40,6 +42,19 @@ def pass_settings(command: Callable[Concatenate[Settings, Options], Result]) -> 
                     f"the service is not running with state_dir {settings.state_dir}; start it with `nodeops up`"
                 ) from None
             raise
+
+    return with_settings
+
+
+def pass_service_settings(
+    command: Callable[Concatenate[Settings, Options], Result],
+) -> Callable[Options, Result]:
+    """The same, but a process that systemd starts again while the file is bad takes the last good one."""
+
+    @wraps(command)
+    def with_settings(*args: Options.args, **kwargs: Options.kwargs) -> Result:
+        file = settings_path(click.get_current_context().find_root().params.get("config"))
+        return command(settings_for_start(file), *args, **kwargs)
 
     return with_settings
 

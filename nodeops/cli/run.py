@@ -4,15 +4,16 @@ import os
 
 import click
 
-from nodeops.cli.context import pass_settings
+from nodeops.cli.context import pass_service_settings
 from nodeops.errors import SettingsError
 from nodeops.service import preflight, processes
 from nodeops.settings import Settings
+from nodeops.settings.live import keep_copy
 
 
 @click.command()
 @click.argument("role", type=click.Choice(processes.ROLES))
-@pass_settings
+@pass_service_settings
 def run(settings: Settings, role: str) -> None:
     """Run one of the service's processes.
 
@@ -22,4 +23,5 @@ def run(settings: Settings, role: str) -> None:
         raise SettingsError(f"{settings.path}: redis_url: is missing; set it, or use `nodeops up`")
     argv = processes.commands(settings)[role]
     processes.enter_state_dir(settings)
+    keep_copy(settings)
     os.execv(argv[0], argv)

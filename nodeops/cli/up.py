@@ -4,14 +4,14 @@ import logging
 
 import click
 
-from nodeops.cli.context import pass_settings
+from nodeops.cli.context import pass_service_settings
 from nodeops.cli.terminal import say
 from nodeops.logs import OneLine
 from nodeops.settings import Settings
 
 
 @click.command()
-@pass_settings
+@pass_service_settings
 def up(settings: Settings) -> None:
     """Run the service in the foreground.
 

@@ -69,6 +69,7 @@ class Memory(Struct, frozen=True, omit_defaults=True):
     weights: dict[str, tuple[int, ...]] = {}  # pool -> the latest weights that we gave its nodes
     prices: dict[str, float] = {}  # by pool, for machines that outlive theirs in the settings
     resets: dict[str, float] = {}  # those of the snapshot's that have been acted on
+    settings: str = ""  # a digest of the file that the pass went by
 
 
 class Snapshot(Struct, frozen=True):

@@ -1,7 +1,7 @@
 """Lets go of the nodes that nobody needs."""
 
 from nodeops.durations import duration
-from nodeops.lifecycle import State
+from nodeops.lifecycle import JOINED, State
 from nodeops.model import Cause, NodeRecord
 from nodeops.plan import pool_health
 from nodeops.plan.draft import Draft
@@ -12,11 +12,22 @@ from nodeops.settings import Pool
 
 
 def recycle_idle(draft: Draft) -> None:
-    for record, node, _ in draft.unsettled():
-        if not record.recycle or record.state is not State.IDLE or draft.read_at <= record.written_at:
+    for record, node, pool in draft.unsettled():
+        if record.state not in JOINED or draft.read_at <= record.written_at:
             continue
-        if not node.busy and not draft.stay_reason(record):
-            draft.shut_down(record, Cause.RECYCLE, record.recycle)
+        assert record.life is not None
+        if pool.launch_digest and not record.life.made_from:
+            # Nobody knows how it was made, so only a later change outdates it.
+            record = draft.put(record.with_life(made_from=pool.launch_digest))
+        reason = why_replace(record, pool)
+        if reason and record.state is State.IDLE and not node.busy and not draft.stay_reason(record):
+            draft.shut_down(record, Cause.RECYCLE, reason)
+
+
+def why_replace(record: NodeRecord, pool: Pool) -> str:
+    """Why its machine is to go once it is idle; empty if it is not."""
+    outdated = record.life and record.life.made_from not in ("", pool.launch_digest)
+    return record.recycle or ("its launch settings are outdated" if outdated else "")
 
 
 def drop_unwanted_boots(fleet: Fleet) -> None:

@@ -34,8 +34,10 @@ def find_settled(draft: Draft) -> dict[str, State]:
                 is_parked = node.down and node.ours == "off" and node.drained == parked_drained
                 if is_parked and not (record.life or record.failed_at or record.rests or name in machines):
                     settled[name] = state
-            elif record.life and _is_in_service(
-                node, record.life, machines.get(name), record.pool in draft.listed_at
+            elif (
+                record.life
+                and record.life.made_from == pool.launch_digest
+                and _is_in_service(node, record.life, machines.get(name), record.pool in draft.listed_at)
             ):
                 settled[name] = state
     return settled

@@ -6,6 +6,7 @@ import sys
 from nodeops.errors import NodeopsError
 from nodeops.programs import find_redis_server
 from nodeops.settings import Settings
+from nodeops.settings.live import COPY_FOLDER
 
 WORKERS = ("planner", "providers")
 ROLES = (*WORKERS, "beat", "web")
@@ -66,7 +67,7 @@ def enter_state_dir(settings: Settings) -> None:
         raise NodeopsError(f"cannot use state_dir {settings.state_dir}: {error.strerror}") from None
     for name in _CELERY_OVERRIDES:
         os.environ.pop(name, None)
-    os.environ["NODEOPS_CONFIG"] = str(settings.path)
+    os.environ |= {"NODEOPS_CONFIG": str(settings.path), COPY_FOLDER: str(settings.state_dir)}
 
 
 def _worker(name: str, queue: str, processes: int) -> list[str]:

@@ -22,6 +22,7 @@ from nodeops.logs import LogFormat, OneLine
 from nodeops.service import preflight, processes
 from nodeops.service.supervisor_conf import supervisor_conf
 from nodeops.settings import Settings
+from nodeops.settings.live import keep_copy
 from nodeops.tokens import Tokens
 
 
@@ -36,6 +37,7 @@ def supervise(settings: Settings, on_start: Callable[[], None]) -> None:
     try:
         with preflight.sole_use_of(settings.state_dir):
             Tokens(settings)  # or the web process would fail, and be started again, for ever
+            keep_copy(settings)
             if redis:
                 preflight.prepare_private_redis(settings)
             preflight.require_free_address(settings.web.listen)

@@ -24,9 +24,19 @@ Model = TypeVar("Model", bound=BaseModel)
 
 def load_settings(path: str | os.PathLike[str] | None = None) -> Settings:
     """Read `path`, else the file in NODEOPS_CONFIG, else the default one. Raises SettingsError."""
-    file = Path(path or os.environ.get("NODEOPS_CONFIG") or DEFAULT_PATH).absolute()
+    file = settings_path(path)
+    return read_settings(file, file)
+
+
+def settings_path(path: str | os.PathLike[str] | None = None) -> Path:
+    return Path(path or os.environ.get("NODEOPS_CONFIG") or DEFAULT_PATH).absolute()
+
+
+def read_settings(copy: Path, file: Path) -> Settings:
+    """Read `copy` as if it stood at `file`, from whose folder relative paths start."""
     try:
-        table = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+        source = copy.read_text(encoding="utf-8-sig")
+        table = tomllib.loads(source)
     except OSError as error:
         cure = "name the settings file with --config or NODEOPS_CONFIG"
         raise SettingsError(f"cannot read {file}: {error.strerror}; {cure}") from None
@@ -34,7 +44,9 @@ def load_settings(path: str | os.PathLike[str] | None = None) -> Settings:
         raise SettingsError(f"{file} is not UTF-8 text; save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
         raise SettingsError(f"{file} is not valid TOML: {error}") from None
-    return settings_from(table, file)
+    settings = settings_from(table, file)
+    settings._source = source
+    return settings
 
 
 def settings_from(table: Mapping[str, Any], file: Path = Path("nodeops.toml")) -> Settings:
@@ -103,8 +115,7 @@ class _Reader:
             )
             return
         if launch := self._validate(provider.launch_type, pool.launch, "pools", name, "launch"):
-            # Launches are stored and replayed, so they carry defaults and absolute paths, as plain data.
-            pool.launch.update(launch.model_dump(mode="json"))
+            pool.complete_launch(launch)
         try:
             provider.check_pool(name, pool.nodes)
             settings.scheduler.check_pool(pool)

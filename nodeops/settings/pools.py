@@ -1,9 +1,12 @@
 """The `[pools.NAME]` tables."""
 
+import hashlib
+import json
 import re
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, PlainValidator, model_validator
+from pydantic import AfterValidator, BaseModel, Field, PlainValidator, model_validator
 
 from nodeops.settings.values import (
     BootTimeout,
@@ -67,6 +70,20 @@ class Pool(Section):
     gpus: Annotated[str, PlainValidator(_gpus)] | None = None
     features: list[Annotated[str, like(r"[A-Za-z0-9_][A-Za-z0-9_.-]*", '"avx512"')]] | None = None
     partition: Annotated[Label, AfterValidator(_partition)] | None = None
+
+    _launch_digest: str = ""
+
+    @cached_property
+    def launch_digest(self) -> str:
+        """Changes when `launch` does; empty if it says nothing."""
+        return self._launch_digest
+
+    def complete_launch(self, launch: BaseModel) -> None:
+        """Launches are stored and replayed, so they carry defaults and absolute paths, as plain data."""
+        self.launch.update(launch.model_dump(mode="json"))
+        # Without the defaults, or a release that adds a key would replace every machine.
+        if chosen := launch.model_dump(mode="json", exclude_defaults=True):
+            self._launch_digest = hashlib.sha256(json.dumps(chosen, sort_keys=True).encode()).hexdigest()[:12]
 
     @property
     def weight(self) -> int:

@@ -58,6 +58,7 @@ class Settings(Section):
     providers: dict[Label, ProviderBase] = {}
     pools: dict[Label, Pool] = {}
     path: Path = Path()  # of the file itself; set by the loader
+    _source: str = ""
 
     @field_validator("redis_url")
     @classmethod
@@ -76,6 +77,11 @@ class Settings(Section):
                 f"stale_after must be longer than the slowest poll_interval, {duration(slowest)}"
             )
         return self
+
+    @property
+    def source(self) -> str:
+        """The file, as it was read."""
+        return self._source
 
     @cached_property
     def pool_of(self) -> dict[str, str]:

@@ -35,7 +35,11 @@ def _launch(batch: Batch) -> Launch | None:
         [name for name, record in batch.records.items() if record.life and record.life.accepted] + unwanted
     )
     key = next(filter(None, map(_key, batch.records.values())), None) or uuid.uuid4().hex
-    batch.change(batch.records, lambda record: record.with_life(launch=_key(record) or key))
+    made_from = batch.settings.pools[batch.order.pool].launch_digest
+    batch.change(
+        batch.records,
+        lambda record: record if _key(record) else record.with_life(launch=key, made_from=made_from),
+    )
     # Another copy of this order may have got there first.
     batch.postpone([name for name, record in batch.records.items() if _key(record) != key], batch.now)
     if not batch.records:

@@ -5,15 +5,17 @@ from functools import cached_property
 from nodeops.providers import Provider, open_provider
 from nodeops.schedulers import Scheduler, open_scheduler
 from nodeops.settings import Settings
+from nodeops.settings.live import LiveSettings
 from nodeops.store import Store
 
 
 class Context:
     """One for each process: adapters keep connections and caches, and are not safe to share between threads."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, store: Store | None = None) -> None:
         self.settings = settings
-        self.store = Store(settings)
+        self.store = store or Store(settings)
+        self.refusal = ""  # why the settings file, as it is now, is not in force
         self._providers: dict[str, Provider] = {}
 
     @cached_property
@@ -24,3 +26,16 @@ class Context:
         if name not in self._providers:
             self._providers[name] = open_provider(self.settings, name, self.store.window)
         return self._providers[name]
+
+
+class LiveContext:
+    """Follows the settings file. A step keeps the context that it began with."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._context = LiveSettings(settings), Context(settings)
+
+    def current(self) -> Context:
+        if (settings := self._settings.current()) is not self._context.settings:
+            self._context = Context(settings, self._context.store)
+        self._context.refusal = self._settings.refusal
+        return self._context

@@ -1,5 +1,6 @@
 """One pass: plan from the store, commit the moves, and return the work that they order."""
 
+import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -7,7 +8,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from nodeops.errors import StoreError
-from nodeops.model import SCHEDULER, Alert, Cause, NodeRecord, Plan, Poll, Snapshot, Work
+from nodeops.model import SCHEDULER, Alert, Cause, Event, NodeRecord, Plan, Poll, Snapshot, Work
 from nodeops.plan import plan
 from nodeops.plan.accounts import used_since
 from nodeops.settings import Settings
@@ -36,6 +37,7 @@ def reconcile(context: Context) -> Outcome | None:
         recovery.recover(context, fence)
         snapshot = store.snapshot(settings)
         decided = _mirrored(context, snapshot, plan(snapshot, settings, store.now()), fence)
+        decided = _with_news_of_settings(context, snapshot, decided)
         stored = store.records.commit(decided.moves, fence)
         for pool, count in _newly_failed_boots(snapshot, stored).items():
             store.errors.add(Mishap.BOOT, pool, count)
@@ -74,9 +76,28 @@ def _mirrored(context: Context, snapshot: Snapshot, decided: Plan, fence: str) -
     try:
         recovery.mirror(context, snapshot.records.values(), snapshot.pauses, fence)
     except StoreError as error:
-        alert = Alert("mirror", f"{error}; holds, pauses and the blacklist would not outlive Redis's data")
-        return replace(decided, summary=replace(decided.summary, alerts=(*decided.summary.alerts, alert)))
+        text = f"{error}; holds, pauses and the blacklist would not outlive Redis's data"
+        return _with_alert(decided, Alert("mirror", text))
     return decided
+
+
+def _with_news_of_settings(context: Context, snapshot: Snapshot, decided: Plan) -> Plan:
+    before, digest = (
+        snapshot.memory.settings,
+        hashlib.sha256(context.settings.source.encode()).hexdigest()[:16],
+    )
+    decided = replace(decided, memory=replace(decided.memory, settings=digest))
+    if before not in ("", digest):
+        news = Event(decided.summary.at, "new settings are in force")
+        decided = replace(decided, events=(news, *decided.events))
+    if context.refusal:
+        text = f"the settings file is refused, and the last good one stays in force: {context.refusal}"
+        return _with_alert(decided, Alert("settings", text))
+    return decided
+
+
+def _with_alert(decided: Plan, alert: Alert) -> Plan:
+    return replace(decided, summary=replace(decided.summary, alerts=(*decided.summary.alerts, alert)))
 
 
 def orders_for(records: Iterable[NodeRecord], settings: Settings) -> list[Order]:

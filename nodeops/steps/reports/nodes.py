@@ -8,6 +8,7 @@ from functools import lru_cache
 from nodeops.errors import UnknownName
 from nodeops.lifecycle import State
 from nodeops.model import BlacklistKind, Cause, NodeRecord, Status
+from nodeops.plan.retire import why_replace
 from nodeops.settings import Settings
 from nodeops.settings.mistakes import unknown
 from nodeops.steps.reports.values import BadCursor, HoldReport, JobReport, Report
@@ -147,7 +148,7 @@ def _describe(settings: Settings, store: Store, records: list[NodeRecord], now: 
                 "machine": record.life.machine if record.life and record.has_machine else None,
                 "shutdown": record.shutdown,
                 "hold": record.hold_in_force(now),
-                "recycle": bool(record.recycle),
+                "recycle": bool(why_replace(record, settings.pools[settings.pool_of[record.name]])),
                 "blacklist": record.blacklist,
             }
         )
