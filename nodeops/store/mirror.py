@@ -1,12 +1,11 @@
 """A copy in `state_dir` of what could not be rebuilt if Redis lost it: holds, pauses and the blacklist."""
 
-import os
-import tempfile
 from pathlib import Path
 
 from msgspec import DecodeError, Struct, json
 
 from nodeops.errors import StoreError
+from nodeops.files import replace_file
 from nodeops.model import BlacklistEntry, Hold
 from nodeops.store.keyspace import Keyspace
 from nodeops.store.turns import PASS_LOCK
@@ -64,15 +63,7 @@ class Mirror:
             ) from None
 
     def write(self, wishes: Wishes) -> None:
-        encoded = json.encode(wishes, order="sorted")
         try:
-            if self._path.exists() and self._path.read_bytes() == encoded:
-                return
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.NamedTemporaryFile(dir=self._path.parent, delete=False) as draft:
-                draft.write(encoded)
-                draft.flush()
-                os.fsync(draft.fileno())
-            Path(draft.name).replace(self._path)
+            replace_file(self._path, json.encode(wishes, order="sorted"))
         except OSError as error:
             raise StoreError(f"cannot write {self._path}: {error.strerror}") from None
