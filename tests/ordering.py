@@ -6,7 +6,6 @@ from collections import Counter
 FIRST = (
     "tests/system/clouds/",
     "tests/chaos/",
-    "tests/system/chaos/",
     "tests/system/test_outages.py",
     "tests/system/policy/test_job_kinds.py",
     "tests/system/oar/",

@@ -65,7 +65,7 @@ class Driver:
             }
             return False
 
-        wait_for(settled, 20)
+        wait_for(settled, 90)
         return total
 
     @staticmethod

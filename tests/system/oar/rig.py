@@ -88,6 +88,8 @@ class PrivateOar:
                 stdout=log,
                 stderr=log,
                 env={"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"},
+                # Linux shares the CPU out by session, and pytest's holds every worker.
+                start_new_session=True,
             )
         try:
             wait_for(lambda: (self.dir / "ready").exists() or self._holder.poll() is not None, 120)

@@ -60,7 +60,8 @@ class Service:
     @contextmanager
     def running(self):
         with (self.dir / "up.log").open("a") as log:
-            process = subprocess.Popen([*self._oar.enter, *self._nodeops, "up"], stdout=log, stderr=log)
+            argv = [*self._oar.enter, *self._nodeops, "up"]
+            process = subprocess.Popen(argv, stdout=log, stderr=log, start_new_session=True)
         try:
             marked = "SELECT 1 FROM resource_logs WHERE attribute = 'nodeops'"
             wait_for(lambda: process.poll() is not None or self._oar.sql(marked), 90, interval=0.5)
