@@ -40,7 +40,7 @@ def serve_queue(fleet: Fleet, exceptions: Exceptions) -> Cover:
     queue = draft.snapshot.scheduler.queue
     if not queue.groups:
         return Cover()
-    answer = cover(queue, fleet.offers(), fleet.budget, exceptions)
+    answer = cover(queue, fleet.offers(), fleet.budget, exceptions, draft.settings.policy.keep_places)
     for name, use in answer.used.items():
         if name not in draft.settings.pool_of:
             continue

@@ -70,8 +70,8 @@ class Provider(Protocol):
     def stop(self, machines: Sequence[Machine], progress: str, expiry: Expiry) -> Report:
         """Destroy machines, or switch them off. One that is not there is `done`.
 
-        `progress` may be lost between calls. Only a later list confirms a stop. A server that is
-        given as DYING has had its `stop_grace`.
+        `progress` may be lost between calls. With it, what was under way is only asked about, not sent again.
+        Only a later list confirms a stop. A server that is given as DYING has had its `stop_grace`.
         """
 
     def sweep(self) -> None:

@@ -35,6 +35,7 @@ class Limits(Section):
 class Policy(Section):
     cancel_impossible_jobs: bool = False
     set_weights: bool = True
+    keep_places: bool = True
     job_start_timeout: Interval = 300
     pool_rest: Interval = 120
     breaker_failures: Annotated[int, Field(ge=1)] = 3

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from nodeops.errors import SchedulerError
 from nodeops.expiry import Expiry, acting_on_a_read
-from nodeops.model import Move, NodeRecord, Rest, SchedulerNode, Work
+from nodeops.model import Machine, Move, NodeRecord, Rest, SchedulerNode, Work
 from nodeops.plan.sight import blindness
 from nodeops.steps.context import Context
 from nodeops.store import PASS, heartbeat
@@ -22,9 +22,11 @@ class Order(Struct, frozen=True, omit_defaults=True):
     pool: str
     generations: dict[str, int]  # by node
     progress: str = ""  # the provider's, in a stop that is under way
+    following: dict[str, list[Machine]] = {}  # by node: those whose delete a cloud has already accepted
 
     def only(self, names: Collection[str], progress: str = "") -> Self:
-        return replace(self, generations={name: self.generations[name] for name in names}, progress=progress)
+        generations = {name: self.generations[name] for name in names}
+        return replace(self, generations=generations, progress=progress, following={})
 
 
 class Batch:

@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from nodeops.expiry import Expiry
 from nodeops.lifecycle import State
 from nodeops.model import Event, FailureKind, Machine, NodeRecord, SchedulerNode, Status
@@ -28,6 +30,8 @@ def destroy(context: Context, order: Order) -> Leftovers:
     with provider_turn(batch) as admitted:
         if not admitted:
             return Leftovers(order.only(()), order.only(()))
+        if order.following:
+            return Leftovers(order.only(()), _follow(batch))
         nodes = batch.inspect()
         drop_those_that_must_stay(batch, nodes)
         # Down alone does not keep jobs off. Such a node goes through the whole chain again.
@@ -103,13 +107,30 @@ def _stop(batch: Batch, going: dict[str, SchedulerNode]) -> Order:
         if settings.is_cloud
         else _servers(resting.records, settings.stop_grace, batch.now)
     )
-    targets = [machine for each in machines.values() for machine in each]
-    report = Report()
-    if targets:
-        provider = batch.context.provider(pool.provider)
+    return _call(batch, resting, machines, expiry)
+
+
+def _follow(batch: Batch) -> Order:
+    """Ask how accepted deletes are going. That stops nothing new, so the scheduler is spared a read each second."""
+    resting = batch.begin_rest(batch.records, 0)
+    machines = {name: batch.order.following[name] for name in resting.records}
+    return _call(batch, resting, machines, Expiry(batch.settings.provider_of(batch.order.pool).call_budget))
+
+
+def _call(batch: Batch, resting: Resting, machines: dict[str, list[Machine]], expiry: Expiry) -> Order:
+    order, report = batch.order, Report()
+    if targets := [machine for each in machines.values() for machine in each]:
+        provider = batch.context.provider(batch.settings.pools[order.pool].provider)
         ids = [machine.id for machine in targets]
         report = report_of(lambda: provider.stop(targets, order.progress, expiry), ids, order.progress)
-    return _record(batch, resting, machines, report)
+    again = _record(batch, resting, machines, report)
+    if not report.progress:
+        return again
+    ended = report.done.keys() | report.failed.keys()
+    following = {
+        name: [each for each in machines[name] if each.id not in ended] for name in again.generations
+    }
+    return replace(again, following=following)
 
 
 def _hand_back_jobs(batch: Batch, resting: Resting, nodes: dict[str, SchedulerNode]) -> None:

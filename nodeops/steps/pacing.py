@@ -3,6 +3,7 @@
 import resource
 import time
 from collections.abc import Iterable
+from pathlib import Path
 
 from nodeops.errors import SchedulerError
 from nodeops.lifecycle import State
@@ -14,10 +15,19 @@ _DEAR_CPU_SECONDS = 0.1
 _AT_REST = (State.OFF, State.IDLE, State.BLACKLISTED)
 
 
-def cpu_seconds() -> float:
-    """Used so far by this process and the commands that it has run."""
-    commands = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return time.process_time() + commands.ru_utime + commands.ru_stime
+class Stopwatch:
+    """Tells how much of a poll was this host's work, and how much was waiting for answers."""
+
+    def __init__(self) -> None:
+        self._cpu, self._turns = _cpu_seconds(), _turns()
+
+    def cpu(self) -> float:
+        return _cpu_seconds() - self._cpu
+
+    def waited(self, took: float) -> float:
+        """On a crowded host, the commands queue for a core much as this process does."""
+        ran, queued = (now - before for now, before in zip(_turns(), self._turns, strict=True))
+        return max(took - self.cpu() * (1 + (queued / ran if ran else 0)), 0)
 
 
 def is_due(context: Context, rung: bool) -> bool:
@@ -45,6 +55,19 @@ def is_dozing(context: Context, last: Poll, now: float) -> bool:
 def hurry(context: Context, snapshot: Snapshot, polls: Iterable[str]) -> None:
     for name in polls:
         context.store.bell.ring(name, at=soonest(name, snapshot.polls.get(name, Poll())))
+
+
+def _cpu_seconds() -> float:
+    commands = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + commands.ru_utime + commands.ru_stime
+
+
+def _turns() -> tuple[int, ...]:
+    """How long this thread has run, and has queued for a core."""
+    try:
+        return tuple(map(int, Path("/proc/thread-self/schedstat").read_text().split()[:2]))
+    except OSError:
+        return 0, 0
 
 
 def _rested_at(context: Context, last: Poll) -> float:

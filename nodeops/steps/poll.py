@@ -83,7 +83,7 @@ def _poll(
     with store.lock(name) as turn:
         if not turn:
             return _Found.NOTHING
-        began, cpu_before = store.now(), pacing.cpu_seconds()
+        began, watch = store.now(), pacing.Stopwatch()
         last = store.views.polls().get(name, Poll())
         try:
             view = read()
@@ -92,8 +92,8 @@ def _poll(
         except Exception as error:
             _record_failure(context, name, last, began, error)
             return _Found.NEWS
-        took, cpu = store.now() - began, pacing.cpu_seconds() - cpu_before
-        waits = (*last.waits[-1:], max(took - cpu, 0))
+        took, cpu = store.now() - began, watch.cpu()
+        waits = (*last.waits[-1:], watch.waited(took))
         changed = store.views.put(name, Poll(began, began, took, cpu=cpu, waits=waits), view)
     if last.error:
         store.throttles.relax(name)

@@ -131,3 +131,8 @@ def test_a_place_that_is_paid_for_and_unused_raises_the_waste_alert():
         .alerts["waste"]
         .startswith("the nodes that keep the place of job j0 cost 6 an")
     )
+
+
+def test_no_place_is_kept_where_the_policy_says_so():
+    scene = crowded(policy={"keep_places": False}).run(jobs(nodes=4) + jobs(1))
+    assert list(map(scene.why, scene.started)) == ["needed for job j1"]

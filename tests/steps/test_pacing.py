@@ -46,7 +46,9 @@ def last_read(context, ago, view=PARKED, **facts):
     reconcile(context)
 
 
-def test_a_poll_notes_how_long_the_scheduler_kept_it_waiting(context):
+def test_a_poll_notes_how_long_the_scheduler_kept_it_waiting(context, monkeypatch):
+    # A crowded host would be credited with some of the wait.
+    monkeypatch.setattr(pacing, "_turns", lambda: (0, 0))
     context.scheduler.delay = 0.05
     for _ in range(3):
         poll.poll_scheduler(context)
@@ -54,6 +56,13 @@ def test_a_poll_notes_how_long_the_scheduler_kept_it_waiting(context):
     last = context.store.views.polls()[SCHEDULER]
     assert len(last.waits) == 2
     assert last.rest > 0.4
+
+
+def test_time_spent_queueing_for_a_core_is_not_held_against_the_scheduler(monkeypatch):
+    monkeypatch.setattr(pacing, "_cpu_seconds", iter([5, 6]).__next__)
+    monkeypatch.setattr(pacing, "_turns", iter([(0, 0), (10, 20)]).__next__)
+
+    assert pacing.Stopwatch().waited(took=4) == 1
 
 
 @pytest.mark.parametrize(

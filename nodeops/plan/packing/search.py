@@ -19,7 +19,9 @@ _SETTLING_ROUNDS = 8
 _POLICIES = (Policy(optimism=0), Policy(optimism=1), Policy(optimism=1, toll=1e6))  # the last: fewest nodes
 
 
-def cover(queue: Queue, offers: Sequence[Offer], budget: Budget, exceptions: Exceptions) -> Cover:
+def cover(
+    queue: Queue, offers: Sequence[Offer], budget: Budget, exceptions: Exceptions, keep_places: bool = True
+) -> Cover:
     """Place the queue on the offers, and charge the budget for the OFF nodes that it uses.
 
     For a stable answer, offer each node that was booted with its `Use.job` as `booted_for`, on or not.
@@ -49,8 +51,9 @@ def cover(queue: Queue, offers: Sequence[Offer], budget: Budget, exceptions: Exc
         fresh = undrained.keys() - assumed.keys()
         assumed = undrained if fresh else chosen | undrained
     _charge(budget, result.used, pools)
-    result.places = find_places(best, lines, result, budget)
-    note_held_back(result)
+    if keep_places:
+        result.places = find_places(best, lines, result, budget)
+        note_held_back(result)
     return result
 
 
