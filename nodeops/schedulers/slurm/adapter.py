@@ -11,6 +11,7 @@ from nodeops.model import OUR_MARK, Finding, Power, SchedulerNode, SchedulerView
 from nodeops.schedulers.slurm import power, traps, values
 from nodeops.schedulers.slurm.changes import UNKNOWN_NODE, Changes, changing, has, lacks
 from nodeops.schedulers.slurm.commands import Commands, checked
+from nodeops.schedulers.slurm.fence import fenced
 from nodeops.schedulers.slurm.jobs import read_states
 from nodeops.schedulers.slurm.nodes import read_nodes
 from nodeops.schedulers.slurm.probe import listening
@@ -29,7 +30,7 @@ _REQUEUE_SECONDS = 3
 class Slurm:
     def __init__(self, settings: SlurmSettings, power_saving: Collection[str] = ()) -> None:
         """`power_saving` names the nodes that Slurm powers up and down."""
-        self._commands = Commands(settings)
+        self._commands, self._timeout = Commands(settings), settings.timeout
         self._reader = Reader(self._commands, frozenset(power_saving))
 
     def read(self) -> SchedulerView:
@@ -109,7 +110,13 @@ class Slurm:
             static = [node for node in nodes if not node.power]
             asleep = [node for node in nodes if node.power in (Power.OFF, Power.HALTING) and not node.busy]
             unmarked = [node for node in asleep if not (node.drained and _settled(node, reason))]
-            self._mark(changes, "DRAIN", [node for node in static if not node.drained] + unmarked, reason)
+            # A node that is powering down may be off, and so allocated, by the time of the drain.
+            exposed = [node.name for node in unmarked if not node.drained]
+            with fenced(self._commands, exposed, 2 * self._timeout):
+                texts = read_nodes(self._commands, exposed)
+                taken = {name for name, text in texts.items() if standing(text.state, text.reason).allocated}
+                unmarked = [node for node in unmarked if node.name not in taken]
+                self._mark(changes, "DRAIN", [node for node in static if not node.drained] + unmarked, reason)
             self._set_down(changes, static, reason)
 
     def wake(self, nodes: Sequence[SchedulerNode]) -> None:

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from nodeops.schedulers.slurm import values
+from nodeops.schedulers.slurm.fence import FENCE
 
 
 @dataclass(frozen=True)
@@ -107,6 +108,7 @@ def parse_reservations(text: str) -> list[Reservation]:
             name, int(start), state == "ACTIVE", "MAINT" in flags.split(","), tuple(values.names(nodes))
         )
         for name, start, nodes, flags, state in found
+        if not name.startswith(FENCE)
     ]
 
 

@@ -1,0 +1,44 @@
+"""Slurm may allocate an off node at any moment, and a drain then ends the job."""
+
+import pytest
+
+from nodeops.schedulers.slurm import Slurm
+from nodeops.schedulers.slurm.commands import Commands
+from nodeops.settings.schedulers import SlurmSettings
+from tests.schedulers.slurm.rig import rig_of
+from tests.system.power_saving.saving import CONF, MAIN
+
+
+@pytest.fixture(scope="module")
+def rig():
+    with rig_of(["NodeName=c[1-3] CPUs=1 RealMemory=1000 State=CLOUD"], [*CONF, MAIN]) as rig:
+        rig.adapter = Slurm(SlurmSettings(conf=rig.slurm.conf_path), rig.slurm.node_names)
+        yield rig
+
+
+def test_a_node_that_is_allocated_after_our_read_is_not_withheld(rig):
+    nodes = rig.nodes("c1", "c2")
+    job = rig.slurm.submit("true", "--no-requeue", "-w", "c1")
+    rig.slurm.wait(lambda: rig.slurm.job_state(job) == "CONFIGURING")
+    rig.adapter.withhold(nodes, "withheld")
+    assert [node.drained for node in rig.nodes("c1", "c2")] == [False, True]
+    assert rig.slurm.job_state(job) == "CONFIGURING"
+
+
+def test_a_job_that_comes_just_before_the_drain_waits(rig, monkeypatch):
+    attempt, jobs = Commands.attempt, []
+
+    def submit_first(self, *argv, **options):
+        if "State=DRAIN" in argv:
+            jobs.append(rig.slurm.submit("true", "--no-requeue", "-w", "c3"))
+            rig.slurm.wait(lambda: "Reason=None" not in show(jobs[0]) or rig.node("c3").busy)
+            assert not rig.node("c3").reservations, "our own must not pass for an administrator's"
+        return attempt(self, *argv, **options)
+
+    def show(job):
+        return rig.slurm.run("scontrol", "show", "job", job).stdout
+
+    monkeypatch.setattr(Commands, "attempt", submit_first)
+    rig.adapter.withhold(rig.nodes("c3"), "withheld")
+    assert rig.node("c3").drained and rig.slurm.job_state(jobs[0]) == "PENDING"
+    assert "nodeops" not in rig.slurm.run("scontrol", "show", "reservation").stdout
