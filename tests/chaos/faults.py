@@ -16,6 +16,8 @@ _PATIENCE = 8  # for a call to come along
 
 def _kill(site, dice, *roles):
     process = dice.choice(site.service.having(*roles))
+    if not all(each.is_ready() for each in site.service.having(*roles)):
+        return False
     with process.target() as free:
         if free:
             process.kill()
@@ -46,7 +48,7 @@ def _kill_child(worker, child):
 
 def kill_child(site, dice):
     worker = dice.choice(site.service.having(*WORKERS))
-    children = worker.children()
+    children = worker.children() if worker.is_ready() else []
     return bool(children) and _kill_child(worker, dice.choice(children))
 
 
@@ -67,7 +69,7 @@ def wipe_queues(site, dice):
         for worker in site.service.having(dice.choice(WORKERS)):
             if stalls.enter_context(worker.target()):
                 stalls.enter_context(worker.frozen())
-        site.within(2, lambda: sum(map(client.llen, client.keys(queues))) > 1)
+        site.within(1.5, lambda: client.keys(queues))
         return bool((keys := client.keys(queues)) and client.delete(*keys))
 
 
@@ -143,24 +145,19 @@ def cloud_hangs(site, dice):
     return site.cloud.struck["hung"] > before
 
 
-def _lagging(site, fault):
+def cloud_lags(site, dice):
     site.cloud.list_lag = LIST_LAG - 0.5
     try:
-        struck = fault()
+        struck = _strikes(site, "lagging")
         site.pause(site.cloud.list_lag if struck else 0)
         return struck
     finally:
         site.cloud.list_lag = 0
 
 
-def cloud_lags(site, dice):
-    return _lagging(site, lambda: _strikes(site, "lagging"))
-
-
 def cloud_loses_create_reply(site, dice):
-    """While the list lags, so that only the idempotency key can tell the replay from a new request."""
     site.cloud.lose_reply("create")
-    return _lagging(site, lambda: _strikes(site, "lost"))
+    return _strikes(site, "lost")
 
 
 def cloud_loses_other_reply(site, dice):

@@ -16,10 +16,10 @@ from tests.chaos.site import CROWD, NODES, Ended, chaos_site
 
 # Lanes run side by side. Each plays its faults one at a time, in these shares, with this mean calm between.
 LANES = {
-    "children": (1.8, {faults.kill_child: 4, faults.kill_child_in_mid_call: 1}),
-    "processes": (7, {faults.kill_worker: 2, faults.kill_beat: 2, faults.kill_web: 1}),
-    "redis": (4.5, {faults.wipe_queues: 20, faults.restart_redis: 5, faults.restart_redis_empty: 1}),
-    "slurm": (60, {faults.restart_slurmctld: 1}),
+    "children": (0.9, {faults.kill_child: 5, faults.kill_child_in_mid_call: 1}),
+    "processes": (8, {faults.kill_worker: 2, faults.kill_beat: 2, faults.kill_web: 1}),
+    "redis": (4.5, {faults.wipe_queues: 20, faults.restart_redis: 4, faults.restart_redis_empty: 1}),
+    "slurm": (75, {faults.restart_slurmctld: 1}),
     "cloud": (
         1.5,
         {

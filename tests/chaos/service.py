@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import threading
+import time
 from contextlib import contextmanager, suppress
 
 import psutil
@@ -23,6 +24,7 @@ class Process:
 
     def start(self):
         with self._log.open("a") as log:
+            self._logged_before, self._started_at = log.tell(), time.monotonic()
             self.popen = subprocess.Popen(
                 [*NODEOPS, "run", self.role],
                 stdout=log,
@@ -31,6 +33,12 @@ class Process:
                 cwd=self._log.parent,
                 start_new_session=True,
             )
+
+    def is_ready(self):
+        """On a slow machine, processes that were killed as fast as they start would get nothing done."""
+        if self.role not in WORKERS:
+            return time.monotonic() > self._started_at + 10
+        return b" ready." in self._log.read_bytes()[self._logged_before :]
 
     def children(self):
         with suppress(psutil.Error):

@@ -116,7 +116,8 @@ def chaos_site(env):
         cluster = stack.enter_context(Cluster(_node_lines(), _conf(), files=files, env=env, start=False))
         power = cluster.power
         cloud = stack.enter_context(fake_cloud("ec2", cluster.dir, on_boot=power.on, on_halt=power.off))
-        cloud.address = "127.0.0.1"
+        # With the search behind, only the idempotency key can tell a replay from a new request.
+        cloud.address, cloud.search_lag = "127.0.0.1", 30
         traps = _wrap_programs(cluster)
         cluster.configure(_settings(cloud, redis))
         configs = {}

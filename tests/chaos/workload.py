@@ -66,7 +66,10 @@ def drain_as_administrator(site, dice, judge):
         began = time.monotonic()
         found = site.within(WINDOW + dice.uniform(2, 6), lambda: _other_than(site, node, reason), every=0.5)
         if not found:
-            site.slurm("scontrol", "update", f"NodeName={node}", "State=RESUME")
+            while not _other_than(site, node, reason):
+                # One that timed out may have been applied, and a second is then refused.
+                site.cluster.slurm.run("scontrol", "update", f"NodeName={node}", "State=RESUME", check=False)
+                site.pause(0)
             return True
         if (stood := time.monotonic() - began) > WINDOW + 1 or overwrites == _MOST_OVERWRITES:
             raise Violation(

@@ -2,6 +2,7 @@
 
 import base64
 import os
+import time
 import uuid
 from urllib.parse import parse_qsl
 
@@ -33,6 +34,7 @@ class FakeEc2(FakeCloud):
         self.templates = {}  # by name or id: launchTemplateData
         self.protected = set()  # ids with termination protection
         self.room = {}  # by subnet: the most instances that it has capacity for
+        self.search_lag = 0.0  # a search by launch lags by this too
         self._tokens = {}
         self._terminated = {}
         self._kept = []
@@ -156,6 +158,8 @@ class FakeEc2(FakeCloud):
         assert 5 <= request["MaxResults"] <= 1000
 
         def passes(instance):
+            if "tag:nodeops-launch" in wanted and instance.born > time.monotonic() - self.search_lag:
+                return False
             facts = {f"tag:{key}": value for key, value in instance.tags.items()}
             facts["instance-state-name"] = self._state(instance)
             return all(facts.get(name) in values for name, values in wanted.items())
