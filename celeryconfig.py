@@ -3,12 +3,12 @@
 Messages are disposable: a pass sends work again when its lease runs out. Several choices here rely on that.
 """
 
-import re
 import sys
 from datetime import UTC, datetime
 from typing import Any
 
 from nodeops.errors import SettingsError
+from nodeops.service.broker import broker_at
 from nodeops.settings import Settings
 from nodeops.settings.live import settings_for_process
 
@@ -21,11 +21,7 @@ except SettingsError as error:
     print(error, file=sys.stderr)
     sys.exit(2)
 
-broker_url = settings.redis_address
-if broker_url.startswith("unix://"):
-    broker_url = "redis+socket://" + re.sub(
-        r"(?<=[?&])db=", "virtual_host=", broker_url.removeprefix("unix://")
-    )
+broker_url, broker_use_ssl = broker_at(settings.redis_address)
 broker_transport_options = {
     "global_keyprefix": f"nodeops:{settings.cluster}:celery:",
     # With it on, a worker exits if Redis restarts while it holds a message, and countdowns can run twice.

@@ -21,6 +21,10 @@ class StoreUnreachable(StoreError):
     """Redis refused a command or did not answer."""
 
 
+class StoreMisconfigured(StoreUnreachable):
+    """Redis refused our login, or we refused its certificate. Waiting will not cure it."""
+
+
 class UnknownName(NodeopsError):
     """No node, pool or job has that name."""
 

@@ -15,6 +15,7 @@ from functools import cache
 from nodeops.durations import duration
 from nodeops.expiry import Expiry
 from nodeops.hostlist import check_name
+from nodeops.programs import package_hint
 
 _QUOTED_CHARACTERS = 500
 
@@ -54,7 +55,8 @@ def run(
                 _limited(argv, timeout), stdin=given, stdout=out, stderr=err, env=env, start_new_session=True
             )
         except OSError as error:
-            return Outcome(program, 127, "", f"cannot run {argv[0]}: {error.strerror}", timeout)
+            hint = package_hint(program) if isinstance(error, FileNotFoundError) else ""
+            return Outcome(program, 127, "", f"cannot run {argv[0]}: {error.strerror}{hint}", timeout)
         code = _wait(process, timeout)
         if code == -signal.SIGKILL and limit.passed:
             code = None

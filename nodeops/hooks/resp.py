@@ -52,7 +52,9 @@ def _encrypted(connection: socket.socket, host: str, options: Mapping[str, str])
     import ssl
 
     context = ssl.create_default_context(
-        cafile=options.get("ssl_ca_certs"), capath=options.get("ssl_ca_path")
+        cafile=options.get("ssl_ca_certs"),
+        capath=options.get("ssl_ca_path"),
+        cadata=options.get("ssl_ca_data"),
     )
     if options.get("ssl_check_hostname", "").lower() in ("0", "f", "false", "n", "no"):
         context.check_hostname = False

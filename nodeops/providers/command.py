@@ -1,7 +1,6 @@
 """Starts, lists and stops machines with the site's own programs."""
 
 import os
-import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 from nodeops import processes
 from nodeops.expiry import Expiry
 from nodeops.model import Failure, FailureKind, Launch, Machine
+from nodeops.programs import cannot_run
 from nodeops.providers.power import HIDDEN, read_secret, switch_each
 from nodeops.providers.protocol import ProviderError, Report, Window
 from nodeops.providers.status import Survey, Unreadable
@@ -40,7 +40,7 @@ class CommandProvider:
 
     def check(self, pool: str, launch: Mapping[str, Any]) -> list[str]:
         commands = {"start": self._settings.start, "stop": self._settings.stop}
-        return [f"{key}: cannot run {argv[0]}" for key, argv in commands.items() if not shutil.which(argv[0])]
+        return [f"{key}: {why}" for key, argv in commands.items() if (why := cannot_run(argv[0]))]
 
     def _list(self, command: Sequence[str], secrets: Secrets) -> list[Machine]:
         outcome = processes.run(command, self._settings.timeout, env=_environment(secrets))

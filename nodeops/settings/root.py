@@ -16,6 +16,7 @@ from nodeops.errors import UnknownName
 from nodeops.logs import LogFormat
 from nodeops.settings.pools import Pool
 from nodeops.settings.providers import ProviderBase
+from nodeops.settings.redis_url import checked_redis_url
 from nodeops.settings.schedulers import SchedulerBase, SlurmSettings
 from nodeops.settings.values import Count, Duration, FilePath, Interval, Label, Price, Section
 from nodeops.settings.web import Web
@@ -64,11 +65,7 @@ class Settings(Section):
     @field_validator("redis_url")
     @classmethod
     def _is_a_redis_url(cls, url: str | None) -> str | None:
-        from redis import ConnectionPool
-
-        if url is not None:
-            ConnectionPool.from_url(url)
-        return url
+        return None if url is None else checked_redis_url(url)
 
     @model_validator(mode="after")
     def _polls_keep_up(self) -> Self:

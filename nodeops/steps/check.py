@@ -1,11 +1,14 @@
 """Tries the settings against Redis, the scheduler and each provider. It changes nothing."""
 
-import shutil
+import os
+import pwd
+import shlex
 from collections.abc import Iterator
+from pathlib import Path
 
 from nodeops.errors import NodeopsError, SchedulerError, SettingsError, StoreError, StoreUnreachable
 from nodeops.model import SCHEDULER, Finding, Level, provider_poll
-from nodeops.programs import find_redis_server
+from nodeops.programs import cannot_run, find_redis_server
 from nodeops.providers import ProviderError
 from nodeops.settings import Settings
 from nodeops.steps.context import Context
@@ -15,10 +18,33 @@ from nodeops.steps.unreadable import unreadable
 
 def check(settings: Settings) -> list[Finding]:
     context = Context(settings)
-    findings = [_redis(context), *_scheduler(context)]
+    findings = [*_state_dir(settings.state_dir), _redis(context), *_scheduler(context)]
     for name in settings.providers:
         findings += _provider(context, name)
     return findings
+
+
+def _state_dir(folder: Path) -> Iterator[Finding]:
+    """Rights are tried as this user, so they say little if the service runs as another."""
+    nearest = next(each for each in (folder, *folder.parents) if os.path.exists(each))  # noqa: PTH110 (never raises)
+    owner = nearest.stat().st_uid
+    if nearest == folder and owner not in (0, os.geteuid()):
+        user = _user_name(owner)
+        text = f"it belongs to {user}, whose rights in the scheduler and the providers were not checked"
+        yield Finding("state_dir", Level.WARNING, text, f"sudo -u {user} nodeops check")
+    elif not os.access(nearest, os.W_OK | os.X_OK):
+        user = _user_name(os.geteuid())
+        text = f"{user} may not write to {nearest}, so the service could not start as this user"
+        yield Finding(
+            "state_dir", Level.WARNING, text, f"install -d -m 711 -o {user} {shlex.quote(str(folder))}"
+        )
+
+
+def _user_name(uid: int) -> str:
+    try:
+        return pwd.getpwuid(uid).pw_name
+    except KeyError:
+        return str(uid)
 
 
 def _redis(context: Context) -> Finding:
@@ -73,8 +99,8 @@ def _provider(context: Context, name: str) -> Iterator[Finding]:
             mistakes = provider.check(pool_name, pool.launch)
         except ProviderError as error:
             mistakes = [error.failure.message]
-        if pool.ready and not shutil.which(pool.ready[0]):
-            mistakes.append(f"ready: cannot run {pool.ready[0]}")
+        if pool.ready and (why := cannot_run(pool.ready[0])):
+            mistakes.append(f"ready: {why}")
         yield from (Finding(f"pool {pool_name}", Level.ERROR, mistake) for mistake in mistakes)
         if not mistakes:
             yield Finding(f"pool {pool_name}", Level.OK, "nothing found against starting its machines")

@@ -1,8 +1,6 @@
 """Finds, before the service starts, the mistakes that waiting would not cure."""
 
-from contextlib import suppress
-
-from nodeops.errors import SchedulerError, StoreUnreachable
+from nodeops.errors import SchedulerError, StoreMisconfigured, StoreUnreachable
 from nodeops.schedulers import open_scheduler
 from nodeops.settings import Settings
 from nodeops.steps.preview import refuse_unknown_nodes
@@ -13,8 +11,11 @@ _PATIENCE_SECONDS = 5
 
 def check_before_start(settings: Settings) -> str | None:
     """Returns why the scheduler cannot be read, if so. It or Redis may just be starting later than we are."""
-    with suppress(StoreUnreachable):
+    try:
         Store(settings).now()
+    except StoreUnreachable as error:
+        if isinstance(error, StoreMisconfigured):
+            raise
     timeout = min(settings.scheduler.timeout, _PATIENCE_SECONDS)
     impatient = settings.model_copy(
         update={"scheduler": settings.scheduler.model_copy(update={"timeout": timeout})}

@@ -6,9 +6,9 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from redis import Redis
-from redis.exceptions import RedisError
+from redis.exceptions import AuthenticationError, NoPermissionError, RedisError
 
-from nodeops.errors import StoreError, StoreUnreachable
+from nodeops.errors import StoreError, StoreMisconfigured, StoreUnreachable
 
 FORMAT = 1
 # Short enough that a page answers within 3 s when Redis is frozen.
@@ -64,6 +64,19 @@ class Keyspace:
             yield
         except RedisError as error:
             cause = str(error).rstrip(".")
+            if cure := self._cure(error):
+                raise StoreMisconfigured(f"cannot use Redis at {self._place}: {cause}; {cure}") from None
             raise StoreUnreachable(
                 f"cannot use Redis at {self._place}: {cause}; is it, or `nodeops up`, running?"
             ) from None
+
+    def _cure(self, error: RedisError) -> str | None:
+        if isinstance(error, AuthenticationError):
+            return "check the user and password in redis_url"
+        if isinstance(error, NoPermissionError):
+            return f"its user needs the rules ~nodeops:{self._cluster}:* &* +@all -@dangerous"
+        if "CERTIFICATE_VERIFY_FAILED" in str(error):
+            return (
+                "its certificate must name that host, and come from the CA in redis_url's ?ssl_ca_certs=FILE"
+            )
+        return None

@@ -9,7 +9,7 @@ from typing import Any
 from nodeops.errors import NodeopsError, SchedulerError
 from nodeops.expiry import refuse_if_late
 from nodeops.processes import Outcome, run
-from nodeops.programs import find_program
+from nodeops.programs import find_program, package_hint
 from nodeops.settings.schedulers import OarSettings
 
 # `oarstat --gantt` takes local times, which are ambiguous when the clocks go back.
@@ -52,6 +52,7 @@ class Commands:
             where = f" in bin_dir, {folder}" if folder else ""
             raise SchedulerError(
                 f"user {os.geteuid()} can run no {program}{where}; run nodeops on OAR's server, as oar or root"
+                f"{package_hint(program)}"
             ) from None
 
 

@@ -74,12 +74,18 @@ class Live:
         }
 
 
-def read_live(commands: Commands) -> Live:
-    live = Live(
-        commands.output("scontrol", "show", "config"),
-        commands.output("scontrol", "--all", "--oneliner", "show", "partition"),
-        read_nodes(commands),
-    )
+def read_config(commands: Commands) -> Live:
+    """With no partitions or nodes: only what Slurm shows to every user."""
+    return _understood(Live(commands.output("scontrol", "show", "config"), "", {}))
+
+
+def read_live(commands: Commands, config: Live | None = None) -> Live:
+    text = (config or read_config(commands)).config_text
+    partitions = commands.output("scontrol", "--all", "--oneliner", "show", "partition")
+    return _understood(Live(text, partitions, read_nodes(commands)))
+
+
+def _understood(live: Live) -> Live:
     try:
         _ = live.config, live.partitions, live.members
     except (KeyError, ValueError) as error:

@@ -9,7 +9,7 @@ from nodeops.model import SCHEDULER, Finding, Level
 from nodeops.schedulers.slurm.commands import Commands
 from nodeops.schedulers.slurm.conf import WIDEST, showing_cloud_nodes
 from nodeops.schedulers.slurm.hook_traps import hook_traps
-from nodeops.schedulers.slurm.live import Live, node_list, read_live
+from nodeops.schedulers.slurm.live import Live, node_list, read_config, read_live
 from nodeops.schedulers.slurm.power_traps import power_traps
 from nodeops.settings import Pool, Settings
 
@@ -17,10 +17,13 @@ _LONGEST_SOCKET_PATH = 107
 
 
 def check(commands: Commands, settings: Settings) -> list[Finding]:
-    live = read_live(commands)
+    live = read_config(commands)
     uid = os.geteuid()
     level = "Administrator" if uid in (0, live.config.slurm_uid) else _admin_level(commands, uid)
-    findings = [*rights_traps(live, level), *traps(settings, live)]
+    findings = list(rights_traps(live, level))
+    # Slurm would refuse the other reads, or answer with less than there is.
+    if level.startswith(("Admin", "Operator")) or live.config.private.isdisjoint({"nodes", "partitions"}):
+        findings += traps(settings, read_live(commands, live))
     return findings or [Finding(SCHEDULER, Level.OK, "nothing found against its configuration")]
 
 
