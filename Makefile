@@ -6,10 +6,10 @@ COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-
 # The tests start hundreds of processes. With this set, each would compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test unit lint bench chaos pins
+.PHONY: help demo test unit lint bench chaos check-install pins
 
 help:
-	@sed -n 's/^\([a-z]*\):.*## /make \1\t/p' Makefile
+	@sed -n 's/^\([a-z-]*\):.*## /make \1\t/p' Makefile
 
 demo: ## run nodeops around a private Slurm; ARGS=--once runs one wave
 	@scripts/install demo
@@ -37,6 +37,10 @@ bench: ## run the benchmarks; BENCHMARKS=NAME picks one
 chaos: ## run 1,000 faults on real processes; ARGS takes --seed, --faults and --mutation
 	@scripts/install bench
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+check-install: ## install a wheel, and from git, and run the demo; ARGS takes wheel, git and Pythons
+	@scripts/install demo
+	scripts/check-install $(ARGS)
 
 pins: ## rewrite the requirements files from pyproject.toml; ARGS=--upgrade takes newer releases
 	@test -x $(BIN)/uv || scripts/install lint

@@ -49,7 +49,9 @@ def file():
 
 
 def troubles(file):
-    return [f"{each.level} {each.text}; {each.cure}" for each in check(load_settings(file)) if each.level != "ok"]
+    return [
+        f"{each.level} {each.text}; {each.cure}" for each in check(load_settings(file)) if each.level != "ok"
+    ]
 
 
 def drain(file):

@@ -26,7 +26,9 @@ TLS = "rediss://lab:{password}@127.0.0.1:{tls}/2?ssl_ca_certs={folder}/ca"
 SOCKET = "unix://lab:{password}@{folder}/socket?db=2"
 TCP = "redis://other:{password}@127.0.0.1:{port}/2"
 # Both queues and beat, for a third of the CPU that three processes take to start.
-ALL_IN_ONE = "-m nodeops.service.launch celery -A tasks worker -B -c 2 -l INFO --without-mingle --without-gossip"
+ALL_IN_ONE = (
+    "-m nodeops.service.launch celery -A tasks worker -B -c 2 -l INFO --without-mingle --without-gossip"
+)
 
 
 def start_host(cluster, name, changes):
@@ -82,7 +84,9 @@ def test_two_hosts_and_two_clusters_share_one_redis():
         honcho = cluster.spawn(BIN / "honcho", "-f", PROCFILE, "start")
         second, worker = start_host(cluster, "second", {"redis_url": SOCKET.format(**places)})
         other, neighbour = start_host(
-            cluster, "other", {"cluster": "other", "redis_url": TCP.format(**places), "pools.main.nodes": "n2"}
+            cluster,
+            "other",
+            {"cluster": "other", "redis_url": TCP.format(**places), "pools.main.nodes": "n2"},
         )
         jobs = [cluster.occupy(node, wait=False) for node in ("n1", "n2")]
         cluster.wait(cluster.healthy, 120)
