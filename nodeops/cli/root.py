@@ -3,6 +3,7 @@
 import signal
 import sys
 from importlib import import_module
+from keyword import iskeyword
 from typing import Any, NoReturn
 
 import click
@@ -18,6 +19,7 @@ _MODULES = {
     "plan": ("plan",),
     "simulate": ("simulate",),
     "check": ("check",),
+    "drafting": ("init", "import"),
     "slurm_conf": ("slurm-conf",),
     "requesting": (
         "shutdown",
@@ -48,7 +50,8 @@ class _Root(click.Group):
         if cmd_name not in _MODULE_OF:
             return None
         module = import_module(f"nodeops.cli.{_MODULE_OF[cmd_name]}")
-        command: click.Command = getattr(module, cmd_name.replace("-", "_"))
+        function = f"{cmd_name}_" if iskeyword(cmd_name) else cmd_name.replace("-", "_")
+        command: click.Command = getattr(module, function)
         return command
 
     def resolve_command(

@@ -22,8 +22,13 @@ def read_conf(path: Path | None) -> dict[str, str]:
         ) from None
     if "\0" in text:
         raise SchedulerError(f"{path} is not UTF-8 text; save it as UTF-8")
-    settings = (_SETTING.fullmatch(line) for line in text.split("\n"))
-    return {setting[1]: _value(setting[2]) for setting in settings if setting}
+    return dict(filter(None, map(parse_line, text.split("\n"))))
+
+
+def parse_line(line: str) -> tuple[str, str] | None:
+    """Its key and value, if it has them."""
+    setting = _SETTING.fullmatch(line)
+    return (setting[1], _value(setting[2])) if setting else None
 
 
 def _value(text: str) -> str:

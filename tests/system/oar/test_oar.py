@@ -9,6 +9,7 @@ from nodeops.model import Level
 from nodeops.schedulers.oar.adapter import Oar
 from nodeops.settings import load_settings
 from nodeops.settings.schedulers import OarSettings
+from tests.drafts.running import Drafted
 from tests.system.oar.rig import NODES, STANDBY
 from tests.system.oar.service import Service
 from tests.waiting import wait_for
@@ -153,3 +154,9 @@ def test_check_finds_that_the_guard_of_a_halt_cannot_read_a_table(oar):
     findings = adapter_for(oar).check(load_settings(oar.dir / "nodeops.toml"))
     oar.sql("GRANT SELECT ON gantt_jobs_resources TO oar_ro")
     assert [finding.subject for finding in findings if finding.level is Level.ERROR] == ["rights"]
+
+
+def test_init_drafts_one_pool_of_the_like_nodes(oar, tmp_path):
+    draft = Drafted(tmp_path, "init", "--conf", oar.conf, "--bin-dir", oar.bin)
+    assert {name: pool.nodes for name, pool in draft.pools.items()} == {"n": tuple(NODES)}
+    assert (draft.settings.scheduler.version, draft.settings.scheduler.database) == (2, True)

@@ -1,0 +1,126 @@
+"""`nodeops init` and `nodeops import`. Neither needs a settings file."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from nodeops.cli.context import json_option
+from nodeops.cli.terminal import grouped, say
+from nodeops.errors import Refused
+
+if TYPE_CHECKING:
+    from nodeops.drafts.sheet import Sheet
+
+
+def _output_options(command: Callable[..., None]) -> Callable[..., None]:
+    output = click.option(
+        "--output",
+        "-o",
+        metavar="FILE",
+        type=click.Path(dir_okay=False, readable=False, path_type=Path),
+        help="Write the settings there, and not to standard output.",
+    )
+    force = click.option("--force", is_flag=True, help="Overwrite the output file if it exists.")
+    return output(force(json_option(command)))
+
+
+@click.command()
+@click.option(
+    "--scheduler", type=click.Choice(["slurm", "oar"]), help="Default: the one installed; Slurm if both are."
+)
+@click.option(
+    "--conf",
+    metavar="FILE",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Its slurm.conf or oar.conf.",
+)
+@click.option(
+    "--bin-dir",
+    metavar="DIR",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="The folder of its commands.",
+)
+@_output_options
+def init(
+    scheduler: str | None,
+    conf: Path | None,
+    bin_dir: Path | None,
+    output: Path | None,
+    force: bool,
+    as_json: bool,
+) -> None:
+    """Draft settings from the running scheduler.
+
+    Makes one pool for each group of like nodes, and changes nothing in the scheduler.
+    """
+    from nodeops.drafts.live import draft_from_scheduler
+
+    sheet = draft_from_scheduler(scheduler, conf and conf.absolute(), bin_dir and bin_dir.absolute())
+    _deliver(sheet, output, force, as_json, {}, sheet.closing)
+
+
+@click.command("import")
+@click.argument("file", type=click.Path(readable=False, path_type=Path))
+@click.option(
+    "--format",
+    "format_name",
+    type=click.Choice(["arvados", "slurm-gcp", "oar"]),
+    help="Default: judged by what the file holds.",
+)
+@_output_options
+def import_(file: Path, format_name: str | None, output: Path | None, force: bool, as_json: bool) -> None:
+    """Convert the settings of another manager.
+
+    FILE is Arvados Node Manager's INI file, slurm-gcp's config.yaml or an oar.conf. Each key that is not carried
+    over is listed, with the reason. Secrets are not copied.
+    """
+    from nodeops.drafts.old import by_reason, convert_file
+
+    done = convert_file(file, format_name)
+    if output and output.exists() and output.samefile(file):
+        raise Refused(f"{output} is the file to convert; name another for --output")
+    report: dict[str, object] = {
+        "format": done.format,
+        "carried": [each._asdict() for each in done.carried],
+        "not_carried": [each._asdict() for each in done.left],
+    }
+    remarks = [f"not carried over: {', '.join(keys)}: {why}" for why, keys in by_reason(done.left).items()]
+    _deliver(done.sheet, output, force, as_json, report, remarks)
+
+
+def _deliver(
+    sheet: "Sheet",
+    output: Path | None,
+    force: bool,
+    as_json: bool,
+    report: dict[str, object],
+    remarks: list[str],
+) -> None:
+    text = sheet.text()
+    if output:
+        _write(output, text, force)
+    if as_json:
+        gaps = [gap._asdict() for gap in sheet.gaps()]
+        click.echo(json.dumps({"settings": text, "fill_in": gaps, **report}, indent=2))
+        return
+    if not output:
+        click.echo(text.encode(), nl=False)  # TOML is UTF-8, whatever the locale
+    for remark in remarks:
+        say(remark, err=True)
+    for reason, keys in grouped((gap.reason, gap.key) for gap in sheet.gaps()).items():
+        say(f"fill in: {', '.join(keys)}: {reason}", colour="yellow", err=True)
+    if output:
+        say(f"wrote {output}", err=True)
+
+
+def _write(path: Path, text: str, force: bool) -> None:
+    try:
+        with path.open("w" if force else "x", encoding="utf-8") as file:
+            file.write(text)
+    except FileExistsError:
+        raise Refused(f"{path} exists; add --force to overwrite it") from None
+    except OSError as error:
+        raise Refused(f"cannot write {path}: {error.strerror}") from None

@@ -1,0 +1,77 @@
+import subprocess
+
+import pytest
+
+from nodeops.processes import run_for_node
+from tests.drafts.running import sample
+
+WAKE = "ENERGY_SAVING_NODE_MANAGER_WAKE_UP_CMD"
+
+
+def waking_with(command):
+    return f'{sample("oar2.conf")}export {WAKE} = "{command}"  # new\n'
+
+
+def test_hulots_commands_window_and_timeouts_become_settings(convert):
+    new = convert(sample("oar2.conf"))
+    scheduler, servers, pool = new.settings.scheduler, new.providers["servers"], new.pools["main"]
+    assert (scheduler.version, scheduler.database) == (2, True)
+    assert scheduler.keep_alive == "cluster='east':3 & gpu='YES':1"
+    assert servers.start == ("sh", "-c", "/etc/oar/wake.sh --quiet")
+    assert (servers.max_parallel, servers.wave_pause, servers.timeout) == (8, 20, 90)
+    assert (pool.idle_timeout, pool.boot_timeout.for_count(8), pool.boot_timeout.for_count(9)) == (
+        900,
+        400,
+        800,
+    )
+    assert "pools.main.nodes" in new.gaps
+
+
+def test_greta_has_its_own_window_size_and_no_pause(convert):
+    new = convert(sample("oar3.conf"))
+    servers = new.providers["servers"]
+    assert (new.settings.scheduler.version, servers.max_parallel, servers.wave_pause) == (3, 12, 0)
+
+
+def test_without_the_internal_module_the_schedulers_command_counts(convert):
+    new = convert(sample("oar2.conf").replace('INTERNAL="yes"', 'INTERNAL="no"'))
+    assert new.providers["servers"].start[-1] == "/etc/oar/unused.sh" and WAKE in new.left
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "while read node; do echo ${node}-bmc '{node}' $#; done",
+        r"""sed 's/\(.*\)/\1 100%/' | tr a-z A-Z && echo "it's  $((1 + 1))" ~""",
+        "xargs -I{} echo ipmitool -p 623 -P $SOME_PASSWORD -H {} é",
+    ],
+)
+def test_a_command_does_what_it_did_under_oar(convert, command):
+    under_oar = subprocess.check_output(["sh", "-c", f'echo "n1" | {command}'], text=True)
+    start = convert(waking_with(command)).providers["servers"].start
+    assert run_for_node(start, "n1", 30).stdout == under_oar and "n1" in under_oar.lower()
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "xargs -I% ipmitool -H % -U admin -P SECRET power on",
+        "ipmipower -pSECRET --on",
+        "IPMI_PASSWORD=SECRET wake",
+        "wake --password SECRET",
+        "sshpass -p 'SECRET' ssh pdu",
+        "curl -u admin:SECRET https://pdu.example.org",
+        "curl https://admin:SECRET@pdu.example.org",
+        "curl -H 'Authorization: Bearer SECRET' pdu",
+        "wake SECRET-db",
+    ],
+)
+def test_a_command_with_a_password_is_not_copied(convert, command):
+    new = convert(waking_with(command))
+    assert "SECRET" not in new.printed and "`secrets`" in new.left[WAKE]
+    assert new.providers["servers"].start == ("false",) and "providers.servers" in new.gaps
+
+
+def test_a_command_that_is_not_utf_8_is_named_and_not_garbled(convert):
+    new = convert(waking_with("/opt/réveil").encode("latin-1"))
+    assert "UTF-8" in new.left[WAKE] and new.providers["servers"].start == ("false",)

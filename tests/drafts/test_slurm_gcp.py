@@ -1,0 +1,71 @@
+from nodeops.hostlist import fold
+from tests.drafts.running import sample
+
+
+def nodes(new):
+    return {name: fold(pool.nodes) for name, pool in new.pools.items()}
+
+
+def test_v3_numbers_its_partitions_and_needs_a_template_for_gpus(convert):
+    new = convert(sample("v3.yaml"))
+    assert nodes(new) == {"short": "tide-worker-0-[0-9]", "gpu": "tide-worker-1-0"}
+    short = new.pools["short"]
+    assert (short.min_nodes, short.demand, short.launch["zones"]) == (2, "scheduler", ["europe-west1-c"])
+    assert short.launch["image"] == "projects/tide-models/global/images/family/tide-node"
+    assert {"pools.gpu.launch.template", "pools.gpu.launch.image"} <= set(new.gaps)
+
+
+def test_v4_keeps_static_nodes_out_of_an_exclusive_pool_and_follows_anchors(convert):
+    new = convert(sample("v4.yaml"))
+    assert nodes(new) == {
+        "short": "tide-compute-0-[0-19]",
+        "mpi-static": "tide-compute-1-[0-1]",
+        "mpi": "tide-compute-1-[2-45]",
+    }
+    assert [(pool.exclusive, pool.min_nodes) for pool in new.pools.values()] == [
+        (False, 0),
+        (False, 2),
+        (True, 0),
+    ]
+    mpi = new.pools["mpi"].launch
+    assert (mpi["region"], mpi["placement_group_size"], mpi["spot"]) == ("europe-west4", 22, False)
+    assert mpi["subnetwork"] == "projects/tide-network/regions/europe-west4/subnetworks/nodes"
+    assert (mpi["disk_gb"], mpi["tags"], new.pools["short"].launch["spot"]) == (40, {"team": "ocean"}, True)
+
+
+def test_v5_has_a_pool_for_each_group(convert):
+    new = convert(sample("v5.yaml"))
+    pool = new.pools["batch-small"]
+    assert nodes(new) == {"batch-small": "tide-batch-small-[0-9]"}
+    assert (pool.idle_timeout, pool.boot_timeout.seconds, pool.stop_timeout) == (120, (500,), 200)
+    assert (pool.partition, pool.features, pool.launch["region"]) == ("batch", ["avx2", "ssd"], "us-east1")
+    assert pool.launch["template"] == "projects/tide-models/global/instanceTemplates/small-1"
+    assert "launch.zones" in new.left["partitions.batch.zone_policy_deny"]
+
+
+def test_v6_has_a_pool_for_each_nodeset(convert):
+    new = convert(sample("v6.yaml"))
+    pool = new.pools["wide"]
+    assert nodes(new) == {"wide": "tide-wide-[0-63]"}
+    assert (pool.exclusive, pool.partition, pool.boot_timeout.seconds) == (True, "mpi", (700,))
+    assert (pool.launch["zones"], pool.launch["placement_group_size"]) == (["us-east1-b", "us-east1-c"], 150)
+    assert "TPU" in new.left["nodeset_tpu.learn.node_type"]
+
+
+def test_an_endless_timer_is_asked_about(convert):
+    new = convert(sample("v5.yaml").replace('"120"', "INFINITE"))
+    assert "pools.batch-small.idle_timeout" in new.gaps
+
+
+def test_tabs_do_for_spaces_and_values_stay_text(convert):
+    new = convert(
+        "Cluster_Name:\tno\t# Norway\npartitions:\n\t- name: 010\n\t  max_node_count: '010'\n\t  exclusive: 'Yes'\n"
+    )
+    assert nodes(new) == {"010": "no-compute-0-[0-9]"} and new.pools["010"].exclusive
+
+
+def test_the_old_text_cannot_become_settings_or_reach_the_terminal(convert):
+    odd = r'"x\n[limits]\nmax_nodes = 0 \" \\ \e[2J \x7f \u2028"'
+    new = convert(f'{odd}: 1\nslurm_bin_dir: {odd[:-1]}y"\n{sample("v5.yaml")}')
+    assert new.settings.limits.max_nodes is None and new.text.replace("\n", "").isprintable()
+    assert new.settings.scheduler.bin_dir.name == 'x\n[limits]\nmax_nodes = 0 " \\ \x1b[2J \x7f \u2028y'
