@@ -30,7 +30,8 @@ class Poll(Struct, frozen=True, omit_defaults=True):
     @property
     def rest(self) -> float:
         """From the start of one read to the next, so that the scheduler works for us a tenth of the time."""
-        return 10 * min(self.waits, default=0)  # one long wait is somebody else's work; two are ours
+        # One long wait is somebody else's work; two are ours.
+        return 10 * min(self.waits) if len(self.waits) > 1 else 0
 
 
 class PoolHealth(Struct, frozen=True, omit_defaults=True):

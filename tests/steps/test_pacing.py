@@ -58,6 +58,19 @@ def test_a_poll_notes_how_long_the_scheduler_kept_it_waiting(context, monkeypatc
     assert last.rest > 0.4
 
 
+@pytest.mark.parametrize("before", [None, Poll(error="the controller is restarting", failures=1)])
+def test_one_slow_answer_after_a_start_or_a_failure_earns_no_rest(context, monkeypatch, before):
+    if before:
+        context.store.views.put_failure(SCHEDULER, before)
+    monkeypatch.setattr(pacing.Stopwatch, "waited", lambda self, took: 20)
+
+    poll.poll_scheduler(context)
+    assert pacing.is_due(context, rung=True)
+
+    poll.poll_scheduler(context)
+    assert not pacing.is_due(context, rung=True)
+
+
 def test_time_spent_queueing_for_a_core_is_not_held_against_the_scheduler(monkeypatch):
     monkeypatch.setattr(pacing, "_cpu_seconds", iter([5, 6]).__next__)
     monkeypatch.setattr(pacing, "_turns", iter([(0, 0), (10, 20)]).__next__)
