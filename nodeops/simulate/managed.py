@@ -104,6 +104,8 @@ class Managed(Replay):
 
     def _place_stands(self, any_due: bool) -> bool:
         """Whether a pass would only keep a place as it is. Told by counting, where jobs take like nodes whole."""
+        if not self.settings.policy.keep_places:
+            return False
         if self._keeps_some or self._memory.jobs or len(self.settings.pools) > 1:
             return False
         (pool,) = self.settings.pools.values()

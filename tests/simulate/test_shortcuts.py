@@ -57,7 +57,16 @@ SITES = {
 
 @pytest.mark.parametrize("site", SITES)
 def test_the_figures_are_those_of_a_full_pass_at_every_poll(site):
-    settings, chance = settings_of(*SITES[site], poll_interval=30), random.Random(site)
+    assert_same_figures(settings_of(*SITES[site], poll_interval=30), random.Random(site))
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_a_site_that_keeps_no_places_is_not_replayed_as_if_it_did(seed):
+    settings = settings_of({"a": {}}, poll_interval=30, policy={"keep_places": False})
+    assert_same_figures(settings, random.Random(seed))
+
+
+def assert_same_figures(settings, chance):
     traced = [
         TracedJob(line, chance.randrange(9000), chance.choice((0, 7, 100, 400, 1500)), chance.randint(1, 6))
         for line in range(30)
