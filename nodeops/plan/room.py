@@ -50,7 +50,7 @@ def _used_without(
         pool: count for pool, count in freed.taken.items() if freed.pools[pool].yields or count > 0
     }
     offers = [offer for offer in fleet.offers() if offer.node.name not in gone]
-    return cover(fleet.draft.snapshot.scheduler.queue, offers, freed, exceptions).used
+    return cover(fleet.draft.snapshot.scheduler.queue, offers, freed, exceptions, keep_places=False).used
 
 
 def _dispensable(fleet: Fleet, reserved: Mapping[str, Use]) -> list[NodeRecord]:
