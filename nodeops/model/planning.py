@@ -44,9 +44,8 @@ class PoolHealth(Struct, frozen=True, omit_defaults=True):
     boot_failures: int = 0  # since then
     evidence: tuple[str, ...] = ()  # the latest of them
     retry_at: float = 0  # when a tripped breaker lets one boot through
-    early_deaths: int = (
-        0  # machines in a row, each booted after the last had died, that died soon after joining
-    )
+    # Machines in a row, each booted after the last had died, that died soon after joining.
+    early_deaths: int = 0
     died_at: float = 0  # the last of them
 
 

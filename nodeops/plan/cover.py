@@ -53,12 +53,10 @@ class Place:
 @dataclass(slots=True)
 class Cover:
     used: dict[str, Use] = field(default_factory=dict)  # the nodes of any tier that waiting jobs would run on
-    waiting: list[Wait] = field(
-        default_factory=list
-    )  # every job of the queue's groups, once, but `impossible`
-    impossible: list[Wait] = field(
-        default_factory=list
-    )  # no nodes that the settings allow could ever run them
+    # Every job of the queue's groups, once, but `impossible`.
+    waiting: list[Wait] = field(default_factory=list)
+    # No nodes that the settings allow could ever run them.
+    impossible: list[Wait] = field(default_factory=list)
     shortfalls: list[Shortfall] = field(default_factory=list)  # in rank order
     # Jobs placed wholly on ON nodes, which the scheduler should start by itself -> whether those are all empty.
     has_room: dict[str, bool] = field(default_factory=dict)

@@ -5,13 +5,14 @@ from nodeops.model import BlacklistKind, NodeRecord, Power, SchedulerNode, Work
 from nodeops.plan.draft import Draft
 from nodeops.settings import Pool
 
+OFF = "off"
 BLACKLISTED = "blacklisted"
 
 
 def reason(record: NodeRecord, node: SchedulerNode) -> str:
     if _is_barred(record) or (record.state is State.BLACKLISTED and record.has_machine):
         return BLACKLISTED
-    return "withheld" if node.power else "off"
+    return "withheld" if node.power else OFF
 
 
 def needed(draft: Draft, record: NodeRecord, node: SchedulerNode, pool: Pool) -> Work | None:

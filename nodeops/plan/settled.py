@@ -5,6 +5,7 @@ This only saves time. Whatever is out of the ordinary is left out, and goes thro
 
 from nodeops.lifecycle import State
 from nodeops.model import Life, Machine, SchedulerNode, Status
+from nodeops.plan import parking
 from nodeops.plan.draft import Draft
 
 # Looking a member up on its enum costs as much as the rest of a test.
@@ -31,7 +32,7 @@ def find_settled(draft: Draft) -> dict[str, State]:
             if state is not record.state:
                 continue
             if state is _OFF:
-                is_parked = node.down and node.ours == "off" and node.drained == parked_drained
+                is_parked = node.down and node.ours == parking.OFF and node.drained == parked_drained
                 if is_parked and not (record.life or record.failed_at or record.rests or name in machines):
                     settled[name] = state
             elif (

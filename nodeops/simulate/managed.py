@@ -23,7 +23,7 @@ from nodeops.model import (
     Work,
     provider_poll,
 )
-from nodeops.plan import plan
+from nodeops.plan import parking, plan
 from nodeops.plan.service import service_state
 from nodeops.settings import Settings
 from nodeops.simulate.replay import Replay
@@ -41,7 +41,7 @@ class Managed(Replay):
         self._hardware = {name: Hardware(cpus=pool.cpus or 1) for name, pool in settings.pools.items()}
         self._off = {
             node: SchedulerNode(
-                node, self._hardware[pool], down=True, ours="off", weight=self.pools[node].weight
+                node, self._hardware[pool], down=True, ours=parking.OFF, weight=self.pools[node].weight
             )
             for node, pool in settings.pool_of.items()
         }

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from nodeops.durations import duration
 from nodeops.settings import Pool, Settings
+from nodeops.settings.values import BootTimeout
 from nodeops.simulate.baselines import AlwaysOn, FixedTimer
 from nodeops.simulate.managed import Managed
 from nodeops.simulate.replay import Figures, Replay
@@ -63,7 +64,7 @@ def study(
     if settings is None:
         settings = settings_for(trace)
         pool = settings.pools["trace"]
-        patience = type(pool.boot_timeout)((1,), (boot_time + pool.boot_timeout.seconds[0],))
+        patience = BootTimeout((1,), (boot_time + pool.boot_timeout.seconds[0],))
         settings = _with_each_pool(settings, boot_timeout=patience)
     check_pools(settings, boot_time)
     settings = _with_each_pool(settings, demand="queue", exclusive=False, ready=None)

@@ -40,7 +40,7 @@ class Changes:
         nodes = read_nodes(self._commands, settings)
         for name in settings:
             if name not in nodes or not done(nodes[name]):
-                self.refused[name] = outcome.complaint if name in nodes else "Slurm knows no such node"
+                self.refused[name] = outcome.complaint if name in nodes else UNKNOWN_NODE
 
     def _send(self, names: Collection[str], settings: tuple[str, ...]) -> str:
         complaint = ""

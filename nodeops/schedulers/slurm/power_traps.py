@@ -55,9 +55,8 @@ def _throttles(settings: Settings, live: Live) -> Iterator[Finding]:
         if 0 < (rate := live.number(option) or 0) < most:
             text = f"with {option}={rate}, Slurm takes minutes to power {verb} the pools' {most} nodes"
             yield Finding(SCHEDULER, Level.WARNING, text, f"{option}=0")
-    if (cap := re.search("max_powered_nodes=([0-9]+)", live.text("SlurmctldParameters"))) and int(
-        cap[1]
-    ) < most:
+    cap = re.search("max_powered_nodes=([0-9]+)", live.text("SlurmctldParameters"))
+    if cap and int(cap[1]) < most:
         cure = f"remove {cap[0]} from SlurmctldParameters, and set limits.max_nodes = {cap[1]}"
         yield Finding(SCHEDULER, Level.WARNING, f"{cap[0]} is a limit that nodeops does not see", cure)
 
