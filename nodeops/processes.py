@@ -74,9 +74,14 @@ def run_for_node(
     values: Mapping[str, str] | None = None,
     env: Mapping[str, str] | None = None,
 ) -> Outcome:
-    """Run a command with `{node}`, and any other `{name}` in `values`, replaced. The name is on stdin too."""
+    """Run a command with `{node}`, and any other `{name}` in `values`, replaced. The name is on stdin too.
+
+    `${name}` is left to a shell.
+    """
     known = {**(values or {}), "node": check_name(node)}
-    argv = [re.sub(r"\{(\w+)\}", lambda match: known.get(match[1], match[0]), word) for word in command]
+    argv = [
+        re.sub(r"(?<!\$)\{(\w+)\}", lambda match: known.get(match[1], match[0]), word) for word in command
+    ]
     return run(argv, timeout, stdin=f"{node}\n", env=env)
 
 

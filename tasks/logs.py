@@ -44,4 +44,5 @@ def _tidy(record: logging.LogRecord) -> bool:
         record.msg, record.args, record.exc_info = f"{record.getMessage()} ({error})", None, None
     elif record.name == "celery.beat" and str(record.msg).startswith("Message Error") and record.args:
         record.msg, record.args = "cannot send a task: %s", tuple(record.args)[:1]  # the rest is a stack
+        record.exc_info = None
     return True

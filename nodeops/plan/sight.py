@@ -6,6 +6,9 @@ from nodeops.durations import duration
 from nodeops.model import SCHEDULER, Poll, provider_poll
 from nodeops.settings import Settings
 
+# A step reads the clock first, so a poll may well have begun since.
+_CLOCK_SLACK_SECONDS = 30
+
 
 def poll_trouble(polls: Mapping[str, Poll], name: str, settings: Settings, now: float) -> str | None:
     poll = polls.get(name)
@@ -14,6 +17,8 @@ def poll_trouble(polls: Mapping[str, Poll], name: str, settings: Settings, now: 
         return f"{what} has not been read yet"
     if poll.error:
         return f"cannot read {what}: {poll.error}"
+    if poll.read_at > now + _CLOCK_SLACK_SECONDS:
+        return f"Redis's clock has stepped back since {what} was last read"
     if now - poll.read_at > settings.stale_after:
         slow = (
             "; it answers so slowly that stale_after must be longer"

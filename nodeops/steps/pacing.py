@@ -34,6 +34,8 @@ def is_due(context: Context, rung: bool) -> bool:
     """Whether to read the scheduler now. A read that has to wait is asked for again."""
     store = context.store
     last, now = store.views.polls().get(SCHEDULER, Poll()), store.now()
+    if last.tried_at > now:
+        return True  # the clock has stepped back
     if (rested_at := _rested_at(context, last)) > now:
         store.bell.ring(SCHEDULER, at=rested_at)
         return False

@@ -12,9 +12,11 @@ from nodeops.store.keyspace import Keyspace
 View = TypeVar("View")
 Machines = tuple[Machine, ...] | None
 
-# A slow or thawed worker must not replace a newer read. An unchanged view is not written again.
+# A slow or thawed worker must not replace a newer read, but one from before the clock stepped back is not newer.
+# An unchanged view is not written again.
 _PUT = """
-if tonumber(redis.call('HGET', KEYS[2], ARGV[1]) or 0) > tonumber(ARGV[2]) then return end
+local last = tonumber(redis.call('HGET', KEYS[2], ARGV[1]) or 0)
+if last > tonumber(ARGV[2]) and last <= redis.call('TIME')[1] + 1 then return end
 redis.call('HSET', KEYS[2], ARGV[1], ARGV[2])
 redis.call('HSET', KEYS[1], ARGV[1], ARGV[3])
 if ARGV[4] ~= '' and redis.call('HGET', KEYS[3], 'digest') ~= ARGV[4] then

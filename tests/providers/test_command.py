@@ -40,6 +40,11 @@ def test_the_name_is_given_as_an_argument_and_on_stdin_and_other_braces_are_left
     assert (tmp_path / "said").read_text() == "n1.bmc {x} {} n1\n"
 
 
+def test_a_shells_own_variable_is_left_to_it(command, tmp_path):
+    start(command(start=script('read node; echo "${node}" > "$1"', tmp_path / "said")), "n1")
+    assert (tmp_path / "said").read_text() == "n1\n"
+
+
 def test_one_nodes_failure_carries_its_output_and_spares_the_others(command):
     provider = command(stop=script('[ "$1" != n2 ] || { echo no route >&2; exit 3; }', "{node}"))
     report = provider.stop([Machine(name, name) for name in ("n1", "n2", "n3")], "", Expiry(20))

@@ -146,3 +146,15 @@ def test_a_changed_list_brings_a_pass_even_at_rest(context):
     context.store.views.put(provider_poll("rack"), Poll(context.store.now(), context.store.now()), None)
 
     assert poll.poll_provider(context, "rack")
+
+
+def test_a_view_from_before_the_clock_stepped_back_is_not_trusted_and_is_replaced(context):
+    def trouble():
+        return poll_trouble(context.store.views.polls(), SCHEDULER, context.settings, context.store.now())
+
+    last_read(context, -3600, cpu=0.5)
+    assert "stepped back" in trouble()
+
+    assert pacing.is_due(context, rung=False)
+    poll.poll_scheduler(context)
+    assert trouble() is None

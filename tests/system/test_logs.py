@@ -19,4 +19,5 @@ def test_every_line_is_json_through_a_crash_of_redis_and_a_stop(make_cluster):
     }
     assert any(each.get("reason", "").endswith(note) for each in records["web"])
     assert not [each for each in records["planner"] if each["logger"] == "py.warnings"]
+    assert not [each for each in records["beat"] if "traceback" in each]
     assert any(each["message"].startswith("redis exited") for each in records["output"])
