@@ -23,7 +23,7 @@ except SettingsError as error:
 
 broker_url, broker_use_ssl = broker_at(settings.redis_address)
 broker_transport_options = {
-    "global_keyprefix": f"nodeops:{settings.cluster}:celery:",
+    "global_keyprefix": f"nodeops:{settings.namespace}:celery:",
     # With it on, a worker exits if Redis restarts while it holds a message, and countdowns can run twice.
     "ack_emulation": False,
     "socket_timeout": 5,

@@ -3,7 +3,7 @@
 from msgspec import to_builtins
 
 from nodeops.model import SCHEDULER, provider_poll
-from nodeops.steps import pacing, poll
+from nodeops.steps import health, pacing, poll
 from nodeops.steps import reconcile as passes
 from nodeops.store import PASS
 from tasks import machines
@@ -21,7 +21,8 @@ def tick() -> None:
 def answer(rung: list[str]) -> None:
     if PASS in rung:
         reconcile.apply_async(expires=_STALE_SECONDS)
-    if context().store.bell_pull.was_pulled() or SCHEDULER in rung:
+    # A dry run must not take a ring that was meant for a real service.
+    if (not context().settings.dry_run and context().store.bell_pull.was_pulled()) or SCHEDULER in rung:
         poll_scheduler.apply_async(kwargs={"rung": True}, expires=_STALE_SECONDS)
     for name in context().settings.providers:
         if provider_poll(name) in rung:
@@ -43,7 +44,8 @@ def poll_scheduler(rung: bool = False) -> None:
 def poll_provider(name: str) -> None:
     if poll.poll_provider(context(), name):
         reconcile.apply_async(expires=_STALE_SECONDS)
-    poll.sweep(context(), name)
+    if not health.restraint(context().settings, context().store):
+        poll.sweep(context(), name)
 
 
 @task()

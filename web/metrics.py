@@ -34,6 +34,7 @@ class ClusterMetrics(Collector):
         status, limits = self._status, self._settings.limits
         yield _gauge("info", "Always 1", {(status.cluster, __version__): 1}, "cluster", "version")
         yield _gauge("healthy", "1 if /healthz finds no problem", not status.problems)
+        yield _gauge("dry_run", "1 if nodeops only shows what it would do", status.dry_run)
         age = None if status.last_pass is None else status.time - status.last_pass
         yield _gauge("last_pass_age_seconds", "Time since the planner last ran", age)
         yield _gauge("waiting_jobs", "Jobs that wait in the scheduler", status.waiting_jobs)

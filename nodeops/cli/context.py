@@ -13,6 +13,7 @@ from nodeops import hostlist
 from nodeops.cli.completion import node_names, pool_names
 from nodeops.durations import duration
 from nodeops.errors import NodeopsError, StoreUnreachable
+from nodeops.restraints import is_dry_run_marked
 from nodeops.settings import Settings, load_settings
 from nodeops.settings.live import settings_for_start
 from nodeops.settings.load import settings_path
@@ -34,6 +35,8 @@ def pass_settings(command: Callable[Concatenate[Settings, Options], Result]) -> 
     def with_settings(*args: Options.args, **kwargs: Options.kwargs) -> Result:
         path = click.get_current_context().find_root().params.get("config")
         settings = load_settings(path)
+        if is_dry_run_marked(settings.state_dir, settings.cluster):
+            settings = settings.model_copy(update={"dry_run": True})
         try:
             return command(settings, *args, **kwargs)
         except StoreUnreachable:

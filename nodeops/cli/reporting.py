@@ -40,6 +40,10 @@ def status(settings: Settings, as_json: bool) -> None:
     on = _of(report.on, report.limits.max_nodes)
     price = _of(report.price_per_hour, report.limits.max_price_per_hour, ".2f")
     say(f"{report.cluster}: nodes on {on}; waiting jobs {report.waiting_jobs}; price per hour {price}")
+    if report.dry_run:
+        say("dry run: nodeops changes nothing", colour="cyan")
+    for each in report.would:
+        say(f"would {each.action} {each.nodes}: {each.reason}")
     if report.energy_saved_kwh or any(pool.watts for pool in settings.pools.values()):
         say(f"energy saved {report.energy_saved_kwh:.1f} kWh; saving {report.watts_saved:.0f} W now")
     if report.problems and (note := service_note(store)):

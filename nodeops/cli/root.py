@@ -32,6 +32,7 @@ _MODULES = {
         "pause",
         "resume",
     ),
+    "moving": ("adopt", "handback"),
     "hook": ("hook",),
     "greta": ("greta",),
     "up": ("up",),

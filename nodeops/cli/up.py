@@ -1,18 +1,21 @@
 """`nodeops up`."""
 
 import logging
+import os
 
 import click
 
 from nodeops.cli.context import pass_service_settings
 from nodeops.cli.terminal import say
 from nodeops.logs import OneLine
+from nodeops.restraints import DRY_RUN_VARIABLE, is_handed_back
 from nodeops.settings import Settings
 
 
 @click.command()
+@click.option("--dry-run", is_flag=True, help="Show what nodeops would do, and change nothing.")
 @pass_service_settings
-def up(settings: Settings) -> None:
+def up(settings: Settings, dry_run: bool) -> None:
     """Run the service in the foreground.
 
     That is the workers, beat, the dashboard and, unless redis_url is set, a private Redis.
@@ -21,6 +24,9 @@ def up(settings: Settings) -> None:
     from nodeops.service.supervise import supervise
     from nodeops.steps.startup import check_before_start
 
+    if dry_run:
+        os.environ[DRY_RUN_VARIABLE] = "1"
+        settings = settings.model_copy(update={"dry_run": True})
     unreadable = check_before_start(settings)
 
     lines = [
@@ -28,6 +34,10 @@ def up(settings: Settings) -> None:
         f"Token:     in {settings.token_file}",
         f"Logs:      in {settings.state_dir / 'logs'}",
     ]
+    if settings.dry_run:
+        lines.append("Dry run:   nothing is changed in the scheduler or at a provider")
+    elif is_handed_back(settings.state_dir, settings.cluster):
+        lines.append("Handed back: nothing starts or stops until `nodeops handback --undo`")
     if unreadable:
         lines.append(f"Nothing starts or stops until the scheduler can be read: {unreadable}")
 

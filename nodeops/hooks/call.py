@@ -29,7 +29,7 @@ def run(config: str | None, hook: str, arguments: Sequence[str]) -> None:
         nodes = hostlist.expand(_named_nodes(hook, arguments))
         site = read_site(config)
         pools = site.pools_of(nodes)
-        if not pools:
+        if not pools or site.must_change_nothing():
             return
         bell.ring(site)
         if hook == "prolog":

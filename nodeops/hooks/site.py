@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from nodeops import hostlist
 from nodeops.durations import parse_duration
+from nodeops.restraints import is_dry_run_marked, is_handed_back
 
 DEFAULT_PATH = "/etc/nodeops/nodeops.toml"
 DEFAULT_STATE_DIR = "/var/lib/nodeops"
@@ -28,6 +29,14 @@ class Site(NamedTuple):
     conf: Path | None
     bin_dir: Path | None
     pools: list[Pool]  # only those whose demand is the scheduler's
+    dry_run: bool = False
+
+    def must_change_nothing(self) -> bool:
+        return (
+            self.dry_run
+            or is_dry_run_marked(self.state_dir, self.cluster)
+            or is_handed_back(self.state_dir, self.cluster)
+        )
 
     def pools_of(self, nodes: Iterable[str]) -> dict[str, Pool]:
         """The pool of each of these nodes that is ours."""
@@ -57,6 +66,7 @@ def _site(path: Path, table: dict[str, Any]) -> Site:
         conf=place(scheduler["conf"]) if "conf" in scheduler else None,
         bin_dir=place(scheduler["bin_dir"]) if "bin_dir" in scheduler else None,
         pools=[_pool(pool) for pool in table.get("pools", {}).values() if pool.get("demand") == "scheduler"],
+        dry_run=table.get("dry_run") is True,
     )
 
 

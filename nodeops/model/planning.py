@@ -103,6 +103,18 @@ class PoolSummary(Struct, frozen=True):
     watts_saved: float = 0  # by the nodes that are off
 
 
+class Intention(Struct, frozen=True):
+    """What a dry run would do now."""
+
+    action: str  # "start" or "shut down"
+    reason: str
+    nodes: tuple[str, ...]
+
+    @property
+    def sentence(self) -> str:
+        return f"would {self.action}: {self.reason}"
+
+
 class Summary(Struct, frozen=True):
     """The cluster after a pass, as the dashboard shows it."""
 
@@ -113,6 +125,7 @@ class Summary(Struct, frozen=True):
     waiting_jobs: int
     alerts: tuple[Alert, ...]
     nodes_wanted: int = 0  # for the waiting jobs, within the limits
+    intentions: tuple[Intention, ...] = ()
 
 
 class Plan(Struct, frozen=True):

@@ -10,6 +10,7 @@ from nodeops.providers.protocol import ProviderError
 CLUSTER_TAG = "nodeops-cluster"
 POOL_TAG = "nodeops-pool"
 LAUNCH_TAG = "nodeops-launch"
+NODE_TAG = "nodeops-node"
 
 
 def tags_of(cluster: str, launch: Launch) -> dict[str, str]:

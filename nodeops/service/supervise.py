@@ -8,7 +8,7 @@ import subprocess
 import sys
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from supervisor.supervisord import Supervisor
 
 from nodeops.errors import NodeopsError
 from nodeops.logs import LogFormat, OneLine
+from nodeops.restraints import marking_dry_run
 from nodeops.service import preflight, processes
 from nodeops.service.supervisor_conf import supervisor_conf
 from nodeops.settings import Settings
@@ -33,9 +34,10 @@ def supervise(settings: Settings, on_start: Callable[[], None]) -> None:
     redis = None if settings.redis_url else [*tie, *processes.redis_command(settings)]
     conf = supervisor_conf(roles, redis)
     conf_path = settings.state_dir / "supervisord.conf"
+    mark = marking_dry_run(settings.state_dir, settings.cluster) if settings.dry_run else nullcontext()
     processes.enter_state_dir(settings)
     try:
-        with preflight.sole_use_of(settings.state_dir):
+        with preflight.sole_use_of(settings.state_dir), mark:
             Tokens(settings)  # or the web process would fail, and be started again, for ever
             keep_copy(settings)
             if redis:

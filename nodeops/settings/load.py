@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from nodeops import hostlist
 from nodeops.errors import SettingsError
+from nodeops.restraints import DRY_RUN_VARIABLE
 from nodeops.settings.mistakes import describe, unknown
 from nodeops.settings.providers import PROVIDER_TYPES
 from nodeops.settings.root import Settings
@@ -71,6 +72,8 @@ class _Reader:
             self.mistakes.append("path: unknown key 'path'")
         if "NODEOPS_REDIS_URL" in os.environ:
             values["redis_url"] = os.environ["NODEOPS_REDIS_URL"]
+        if os.environ.get(DRY_RUN_VARIABLE) == "1":
+            values["dry_run"] = True
         scheduler = values.pop("scheduler", {})
         if scheduler := self._typed(SCHEDULER_TYPES, scheduler, "scheduler", default="slurm"):
             values["scheduler"] = scheduler

@@ -49,6 +49,7 @@ class Settings(Section):
     cluster: Label
     state_dir: FilePath = Path("/var/lib/nodeops")
     redis_url: Annotated[str | None, Field(repr=False)] = None
+    dry_run: bool = False
     poll_interval: Interval = 5
     stale_after: Interval = 120
     lease: Annotated[Duration, Field(ge=2)] = 20
@@ -101,6 +102,11 @@ class Settings(Section):
 
     def provider_of(self, pool: str) -> ProviderBase:
         return self.providers[self.pools[pool].provider]
+
+    @property
+    def namespace(self) -> str:
+        """What our keys and queues in Redis go by. A dry run shares none with a real service."""
+        return f"{self.cluster}:dry-run" if self.dry_run else self.cluster
 
     @property
     def token_file(self) -> Path:

@@ -6,6 +6,7 @@ from nodeops.providers import Provider, open_provider
 from nodeops.schedulers import Scheduler, open_scheduler
 from nodeops.settings import Settings
 from nodeops.settings.live import LiveSettings
+from nodeops.steps.restrained import restrained_provider, restrained_scheduler
 from nodeops.store import Store
 
 
@@ -20,11 +21,12 @@ class Context:
 
     @cached_property
     def scheduler(self) -> Scheduler:
-        return open_scheduler(self.settings)
+        return restrained_scheduler(open_scheduler(self.settings), self.settings, self.store)
 
     def provider(self, name: str) -> Provider:
         if name not in self._providers:
-            self._providers[name] = open_provider(self.settings, name, self.store.window)
+            adapter = open_provider(self.settings, name, self.store.window)
+            self._providers[name] = restrained_provider(adapter, self.settings, self.store)
         return self._providers[name]
 
 

@@ -8,12 +8,23 @@ from nodeops.settings import Settings
 from nodeops.store import Store
 
 _TICK_PATIENCE = 20
+_DRY_RUN = "this is a dry run, which changes nothing and keeps no request for later"
+_HANDED_BACK = "the cluster is handed back, so nodeops changes nothing until `nodeops handback --undo`"
+
+
+def restraint(settings: Settings, store: Store) -> str | None:
+    """Why nodeops must change nothing, or None."""
+    if settings.dry_run:
+        return _DRY_RUN
+    return _HANDED_BACK if store.handback.is_in_force() else None
 
 
 def problems(settings: Settings, store: Store) -> list[str]:
     """Each thing that keeps nodeops from starting and stopping machines; empty if all is well."""
     try:
         now = store.now()
+        if not settings.dry_run and store.handback.is_in_force():
+            return [_HANDED_BACK]
         polls, summary, ticked_at = store.views.polls(), store.passes.summary(), store.bell.answered_at()
     except StoreError as error:
         return [str(error)]

@@ -11,6 +11,8 @@ from nodeops.errors import StoreError
 from nodeops.model import SCHEDULER, Alert, Cause, Event, NodeRecord, Plan, Poll, Snapshot, Work
 from nodeops.plan import plan
 from nodeops.plan.accounts import used_since
+from nodeops.plan.shadow import shadow_plan
+from nodeops.plan.untagged import adoption_alerts, untagged
 from nodeops.settings import Settings
 from nodeops.steps import pacing, recovery
 from nodeops.steps.batch import Order
@@ -28,15 +30,18 @@ class Outcome:
 
 
 def reconcile(context: Context) -> Outcome | None:
-    """None if another pass is running; this one is then asked for again."""
+    """None after a handback, or if another pass is running; this one is then asked for again."""
     store, settings = context.store, context.settings
     with store.lock(PASS) as fence:
         if not fence:
             store.bell.ring(PASS)
             return None
+        if not settings.dry_run and store.handback.is_in_force():
+            store.handback.tell_other_hosts()
+            return None
         recovery.recover(context, fence)
         snapshot = store.snapshot(settings)
-        decided = _mirrored(context, snapshot, plan(snapshot, settings, store.now()), fence)
+        decided = _mirrored(context, snapshot, _decide(context, snapshot), fence)
         decided = _with_news_of_settings(context, snapshot, decided)
         stored = store.records.commit(decided.moves, fence)
         for pool, count in _newly_failed_boots(snapshot, stored).items():
@@ -57,6 +62,16 @@ def reconcile(context: Context) -> Outcome | None:
         pacing.hurry(context, snapshot, decided.watch)
     ordered = {move.new.name for move in decided.moves if move.new.generation != move.old.generation}
     return Outcome(decided, orders_for([record for record in stored if record.name in ordered], settings))
+
+
+def _decide(context: Context, snapshot: Snapshot) -> Plan:
+    settings, now = context.settings, context.store.now()
+    if settings.dry_run:
+        return shadow_plan(snapshot, settings, now, context.store.passes.summary())
+    decided = plan(snapshot, settings, now)
+    for alert in adoption_alerts(untagged(snapshot, settings, now)):
+        decided = _with_alert(decided, alert)
+    return decided
 
 
 def _read_ended_at(snapshot: Snapshot) -> float:

@@ -27,6 +27,7 @@ from nodeops.model import (
 from nodeops.plan import shutdowns
 from nodeops.settings import Settings
 from nodeops.settings.mistakes import unknown
+from nodeops.steps.health import restraint
 from nodeops.store import PASS, Store
 
 # OAR repeats a request at least once a minute, for as long as it stands.
@@ -214,6 +215,7 @@ class Requests:
     def _apply(self, names: Sequence[str], change: _Change) -> list[Answer]:
         pool_of = self.settings.pool_of
         self.settings.require_nodes(names)
+        self._refuse_if_restrained()
         now = self.store.now()
         answers: dict[str, Answer] = {}
 
@@ -240,7 +242,12 @@ class Requests:
     def _now_for(self, pool: str | None) -> float:
         if pool and pool not in self.settings.pools:
             raise UnknownName(unknown("pool", pool, self.settings.pools))
+        self._refuse_if_restrained()
         return self.store.now()
+
+    def _refuse_if_restrained(self) -> None:
+        if why := restraint(self.settings, self.store):
+            raise Refused(why)
 
     def _announce(self, pool: str | None, reason: str, now: float) -> None:
         self.store.events.add([Event(now, reason, pool=pool or "", who=self.by)])

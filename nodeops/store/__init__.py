@@ -8,6 +8,7 @@ from nodeops.store.bell import Bell, BellPull
 from nodeops.store.calls import Launches, Throttles
 from nodeops.store.errors import ErrorCounts, Mishap
 from nodeops.store.events import Events
+from nodeops.store.handback import Handback
 from nodeops.store.history import History, Sample, Span
 from nodeops.store.index import Index
 from nodeops.store.keyspace import FORMAT, Keyspace
@@ -23,7 +24,7 @@ __all__ = ["FORMAT", "PASS", "Mishap", "Sample", "Span", "Store", "Wishes", "hea
 
 class Store:
     def __init__(self, settings: Settings) -> None:
-        self._keyspace = keyspace = Keyspace(settings.redis_address, settings.cluster)
+        self._keyspace = keyspace = Keyspace(settings.redis_address, settings.namespace)
         self.records = Records(keyspace)
         self.events = Events(keyspace)
         self.errors = ErrorCounts(keyspace)
@@ -36,7 +37,8 @@ class Store:
         self.bell_pull = BellPull(settings.state_dir)
         self.launches = Launches(keyspace)
         self.throttles = Throttles(keyspace)
-        self.mirror = Mirror(settings.state_dir, settings.cluster)
+        self.mirror = Mirror(settings.state_dir, settings.namespace)
+        self.handback = Handback(keyspace, settings)
         self.lineage = Lineages(keyspace)
 
     def now(self) -> float:

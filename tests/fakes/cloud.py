@@ -104,6 +104,10 @@ class FakeCloud:
         """Add an instance like one of ours for `node`, but with another cluster's tag, or with none."""
         raise NotImplementedError
 
+    def add_old(self, node, name=None, host=None, tags=None):
+        """Add another manager's instance for `node`. `host` is put where Arvados Node Manager puts it."""
+        raise NotImplementedError
+
     def leftovers(self):
         """Disks, network interfaces and placement groups that belong to no instance."""
         return []

@@ -101,9 +101,9 @@ class Cluster:
         self.config.write_text("\n".join(_pairs(self._values)) + "\n")
         self.settings = load_settings(self.config)
 
-    def up(self):
+    def up(self, *flags):
         """Start `nodeops up`, and wait until it is healthy."""
-        self.process = self.spawn(*NODEOPS, "up")
+        self.process = self.spawn(*NODEOPS, "up", *flags)
         try:
             self.wait(lambda: self.process.poll() is not None or self.healthy(), 90)
             assert self.process.poll() is None, "`nodeops up` exited"

@@ -1,5 +1,6 @@
 """What every page shares: the login, the blueprint, and how values are written."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -21,7 +22,7 @@ routes.add_app_template_filter(duration)
 @routes.before_request
 def _admit() -> ResponseReturnValue | None:
     if (refusal := require_login()) is None:
-        g.viewer = caller()
+        g.viewer = replace(caller(), may_act=False) if site().settings.dry_run else caller()
     return refusal
 
 

@@ -57,9 +57,10 @@ class Api:
         self._login = Login(settings)
         self._thread = threading.local()  # a libcloud connection mixes up the replies of threads
         self.subscription = f"/subscriptions/{settings.subscription}"
+        self.group = f"{self.subscription}/resourceGroups/{settings.resource_group}"
 
     def in_group(self, kind: str, name: str = "", query: dict[str, str] | None = None) -> str:
-        path = f"{self.subscription}/resourceGroups/{self._settings.resource_group}/providers/{kind}"
+        path = f"{self.group}/providers/{kind}"
         return link(f"{path}/{name}" if name else path, VERSIONS[kind], query)
 
     def call(self, method: str, target: str, body: object = None) -> Reply:

@@ -3,11 +3,12 @@
 from msgspec.structs import replace
 
 from nodeops.model import Machine
+from nodeops.providers.adoption import ADOPTED
 from nodeops.providers.azure.api import COMPUTE_VERSION, NICS, VMS, Api, link
 from nodeops.providers.azure.errors import reading
 from nodeops.providers.azure.names import life_and_attempt
 from nodeops.providers.azure.vm import Vm, look_at, read_vm, tags_in
-from nodeops.providers.cloud import CLUSTER_TAG
+from nodeops.providers.cloud import CLUSTER_TAG, LAUNCH_TAG
 
 
 def list_vms(api: Api, cluster: str) -> list[Vm]:
@@ -31,6 +32,8 @@ def list_vms(api: Api, cluster: str) -> list[Vm]:
 
 def discarded(vms: list[Vm]) -> set[str]:
     """The names of those that found no room, or whose node has moved on to another zone."""
+    # The number at the end of an adopted one's name is no attempt.
+    vms = [vm for vm in vms if vm.tags.get(LAUNCH_TAG) != ADOPTED]
     latest: dict[str, int] = {}
     for life, attempt in (life_and_attempt(vm.name) for vm in vms):
         latest[life] = max(attempt, latest.get(life, 0))
@@ -47,7 +50,7 @@ def list_machines(api: Api, cluster: str) -> list[Machine]:
     or has been, is left out. If it lingers it is listed after all, a discarded one under no node.
     """
     vms = list_vms(api, cluster)
-    addresses = _addresses(api) if vms else {}
+    addresses = addresses_of_vms(api) if vms else {}
     unwanted = discarded(vms)
     machines = []
     for vm in vms:
@@ -58,7 +61,7 @@ def list_machines(api: Api, cluster: str) -> list[Machine]:
     return machines
 
 
-def _addresses(api: Api) -> dict[str, str]:
+def addresses_of_vms(api: Api) -> dict[str, str]:
     found = {}
     with reading():
         for interface in (each["properties"] for each in api.every(api.in_group(NICS))):

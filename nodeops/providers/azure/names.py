@@ -3,7 +3,9 @@
 import hashlib
 import re
 
-NODE_TAG = "nodeops-node"
+from nodeops.providers import cloud
+
+NODE_TAG = cloud.NODE_TAG
 
 
 def host_name(node: str, length: int = 63) -> str:

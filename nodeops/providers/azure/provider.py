@@ -5,6 +5,8 @@ from typing import Any
 
 from nodeops.expiry import Expiry
 from nodeops.model import Launch, Machine
+from nodeops.providers.adoption import Candidate
+from nodeops.providers.azure import adoption
 from nodeops.providers.azure.api import Api
 from nodeops.providers.azure.check import check_launch
 from nodeops.providers.azure.listing import list_machines
@@ -34,3 +36,9 @@ class AzureProvider:
 
     def check(self, pool: str, launch: Mapping[str, Any]) -> list[str]:
         return check_launch(self._api, self._cluster, self._location, launch)
+
+    def candidates(self) -> list[Candidate]:
+        return adoption.candidates(self._api)
+
+    def adopt(self, candidate: Candidate, node: str, pool: str) -> None:
+        adoption.tag(self._api, self._cluster, candidate, node, pool)

@@ -1,11 +1,11 @@
 """Reads EC2's instances as machines."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element
 
 from nodeops.model import Machine, Status
-from nodeops.providers.cloud import CLUSTER_TAG, LAUNCH_TAG, POOL_TAG
+from nodeops.providers.cloud import CLUSTER_TAG, LAUNCH_TAG, NODE_TAG, POOL_TAG
 from nodeops.providers.ec2.api import Api, filters, items
 from nodeops.providers.ec2.errors import unreadable
 from nodeops.providers.ec2.names import node_at
@@ -29,26 +29,33 @@ class Instance:
 
 def describe(api: Api, cluster: str, wanted: Mapping[str, list[str]]) -> list[Instance]:
     """The cluster's instances that pass the filters, from every page."""
-    query = {**filters({f"tag:{CLUSTER_TAG}": [cluster], **wanted}), "MaxResults": PAGE_SIZE}
     found: dict[str, Instance] = {}
+    for element in each_instance(api, {f"tag:{CLUSTER_TAG}": [cluster], **wanted}):
+        tags = tags_in(element)
+        if CLUSTER_TAG not in tags:
+            raise unreadable("an instance lacks the tag that it was listed by")
+        if tags[CLUSTER_TAG] == cluster:
+            instance = read_instance(element, tags)
+            found[instance.machine.id] = instance
+    return list(found.values())
+
+
+def each_instance(api: Api, wanted: Mapping[str, list[str]]) -> Iterator[Element]:
+    query = {**filters(wanted), "MaxResults": PAGE_SIZE}
     pages: set[str | None] = set()
     page = None
     while page not in pages:
         pages.add(page)
         reply = api.call("DescribeInstances", {**query, "NextToken": page})
         for reservation in items(reply, "reservationSet"):
-            for element in items(reservation, "instancesSet"):
-                tags = {
-                    tag.findtext("key", ""): tag.findtext("value", "") for tag in element.findall("tagSet/*")
-                }
-                if CLUSTER_TAG not in tags:
-                    raise unreadable("an instance lacks the tag that it was listed by")
-                if tags[CLUSTER_TAG] == cluster:
-                    instance = read_instance(element, tags)
-                    found[instance.machine.id] = instance
+            yield from items(reservation, "instancesSet")
         if not (page := reply.findtext("nextToken")):
-            return list(found.values())
+            return
     raise unreadable("its pages go round in a circle")
+
+
+def tags_in(element: Element) -> dict[str, str]:
+    return {tag.findtext("key", ""): tag.findtext("value", "") for tag in element.findall("tagSet/*")}
 
 
 def read_instance(element: Element, tags: Mapping[str, str]) -> Instance:
@@ -62,7 +69,7 @@ def read_instance(element: Element, tags: Mapping[str, str]) -> Instance:
         detail = "preempted" if preempted else element.findtext("stateReason/message") or state
     machine = Machine(
         id,
-        node_at(tags, int(index)),
+        tags.get(NODE_TAG) or node_at(tags, int(index)),
         pool=tags.get(POOL_TAG, ""),
         status=status,
         launch=tags.get(LAUNCH_TAG, ""),

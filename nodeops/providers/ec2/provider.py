@@ -5,7 +5,9 @@ from typing import Any
 
 from nodeops.expiry import Expiry
 from nodeops.model import Launch, Machine
+from nodeops.providers.adoption import Candidate
 from nodeops.providers.cloud import LAUNCH_TAG
+from nodeops.providers.ec2 import adoption
 from nodeops.providers.ec2.api import Api
 from nodeops.providers.ec2.errors import Refused
 from nodeops.providers.ec2.instances import STATUSES, describe
@@ -52,3 +54,9 @@ class Ec2Provider:
         except ProviderError as error:
             return None if isinstance(error, Refused) and error.code == "DryRunOperation" else str(error)
         return f"{self._api.url} ignored DryRun, and may have made an instance"
+
+    def candidates(self) -> list[Candidate]:
+        return adoption.candidates(self._api)
+
+    def adopt(self, candidate: Candidate, node: str, pool: str) -> None:
+        adoption.tag(self._api, self._cluster, candidate, node, pool)

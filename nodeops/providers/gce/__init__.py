@@ -5,8 +5,9 @@ from typing import Any
 
 from nodeops.expiry import Expiry
 from nodeops.model import FailureKind, Launch, Machine
+from nodeops.providers.adoption import Candidate
 from nodeops.providers.cloud import POOL_TAG
-from nodeops.providers.gce import groups
+from nodeops.providers.gce import adoption, groups
 from nodeops.providers.gce.api import Api
 from nodeops.providers.gce.check import check
 from nodeops.providers.gce.listing import instances_of, machine_of
@@ -61,3 +62,9 @@ class GceProvider:
 
     def check(self, pool: str, launch: Mapping[str, Any]) -> list[str]:
         return check(self._api, self._cluster, pool, launch)
+
+    def candidates(self) -> list[Candidate]:
+        return adoption.candidates(self._api)
+
+    def adopt(self, candidate: Candidate, node: str, pool: str) -> None:
+        adoption.label(self._api, self._cluster, candidate, node, pool)

@@ -54,7 +54,7 @@ class Api:
             batch.execute()
         return outcomes
 
-    def everywhere(self, collection: str, shape: type[Shape], where: str, fields: str) -> list[Shape]:
+    def everywhere(self, collection: str, shape: type[Shape], where: str | None, fields: str) -> list[Shape]:
         """What matches a filter in any zone or region."""
         key = "operations" if collection == "globalOperations" else collection
         mask = f"kind,nextPageToken,unreachables,items/*/warning/code,items/*/{key}({fields})"

@@ -1,9 +1,9 @@
 """This cluster's instances."""
 
 from nodeops.model import Machine, Status
-from nodeops.providers.cloud import CLUSTER_TAG, LAUNCH_TAG
+from nodeops.providers.cloud import CLUSTER_TAG, LAUNCH_TAG, NODE_TAG
 from nodeops.providers.gce.api import Api
-from nodeops.providers.gce.names import label_of, last_part, node_of
+from nodeops.providers.gce.names import adoption_key, label_of, last_part, node_in, node_of
 from nodeops.providers.gce.replies import Instance
 
 _FIELDS = "name,zone,status,labels,networkInterfaces/networkIP,scheduling(provisioningModel,preemptible)"
@@ -29,6 +29,8 @@ def machine_of(instance: Instance, pool: str) -> Machine:
     status, key = _STATUSES.get(instance.status, Status.PENDING), instance.labels.get(LAUNCH_TAG, "")
     address = instance.network_interfaces[0].address if instance.network_interfaces else ""
     node, zone = node_of(instance.name, key), last_part(instance.zone)
+    if key == adoption_key(instance.name):
+        node = node_in(instance.labels.get(NODE_TAG, ""))
     return Machine(instance.name, node, pool, status, key, address, zone, _detail(instance, status))
 
 

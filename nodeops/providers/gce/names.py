@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Mapping
 from typing import Any
 
+from nodeops.providers.adoption import ADOPTED
 from nodeops.settings.providers.gce import KEY_DIGITS, stem_of
 
 GROUP_LABEL = "nodeops-group"
@@ -23,11 +24,18 @@ def instance_name(node: str, key: str) -> str:
 
 def node_of(name: str, key: str) -> str:
     """Empty if that launch gave no instance this name, as when someone has copied one, labels and all."""
-    stem = name.rpartition("-")[0].encode()
-    node = re.sub(rb"z([0-3][0-7]{2})", lambda found: bytes([int(found[1], 8)]), stem).decode(
-        errors="replace"
-    )
+    node = node_in(name.rpartition("-")[0])
     return node if instance_name(node, key) == name else ""
+
+
+def node_in(stem: str) -> str:
+    unescaped = re.sub(rb"z([0-3][0-7]{2})", lambda found: bytes([int(found[1], 8)]), stem.encode())
+    return unescaped.decode(errors="replace")
+
+
+def adoption_key(name: str) -> str:
+    """An adopted instance keeps its name, so a label holds its node. This tells it from a copy of it."""
+    return f"{ADOPTED}-{_digest(name)}"
 
 
 def label_of(name: str) -> str:

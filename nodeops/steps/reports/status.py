@@ -1,5 +1,6 @@
 """The cluster at a glance."""
 
+from nodeops import hostlist
 from nodeops.lifecycle import State
 from nodeops.model import ALL_POOLS
 from nodeops.plan.accounts import SAVED_KWH
@@ -32,8 +33,16 @@ class LimitsReport(Report):
     max_price_per_hour: float | None
 
 
+class IntentionReport(Report):
+    action: str
+    nodes: str  # a hostlist
+    reason: str
+
+
 class StatusReport(Report):
     cluster: str
+    dry_run: bool
+    would: list[IntentionReport]
     time: float
     last_pass: float | None
     problems: list[str]
@@ -98,6 +107,11 @@ def status_report(settings: Settings, store: Store) -> StatusReport:
     return StatusReport.model_validate(
         {
             "cluster": settings.cluster,
+            "dry_run": settings.dry_run,
+            "would": [
+                IntentionReport(action=each.action, nodes=hostlist.fold(each.nodes), reason=each.reason)
+                for each in (summary.intentions if summary else ())
+            ],
             "time": now,
             "last_pass": summary.at if summary else None,
             "problems": health.problems(settings, store),

@@ -79,6 +79,17 @@ class FakeAzure(FakeCloud):
             self.vms[name] = Vm(name, {"tags": tags, "properties": {}}, "Succeeded", instance=instance)
             return instance
 
+    def add_old(self, node, name=None, host=None, tags=None):
+        tags, name = (
+            dict(tags or {}) | ({"hostname": host} if host else {}),
+            name or f"old-{uuid.uuid4().hex}",
+        )
+        with self.lock:
+            instance = self.create(name, node, self.zones[0], self.types[0], tags)
+            self.vms[name] = Vm(name, {"tags": tags, "properties": {}}, "Succeeded", instance=instance)
+            self.parts[f"{NICS}/{name}-nic"] = name
+            return instance
+
     def leftovers(self):
         with self.lock:
             hostless = [name for name, vm in self.vms.items() if not vm.instance]
@@ -118,6 +129,8 @@ class FakeAzure(FakeCloud):
             return "destroy", lambda: self._delete(name)
         if request.method == "DELETE" and parent in (NICS, DISKS):
             return "destroy part", lambda: self._delete_part(path)
+        if request.method == "PATCH" and path.endswith("/providers/Microsoft.Resources/tags/default"):
+            return "tag", lambda: self._tag(path.removeprefix(f"{VMS}/").partition("/")[0], request)
         assert request.method == "GET", request
         if path in (VMS, NICS, DISKS, f"{COMPUTE}/virtualMachines", f"{COMPUTE}/skus"):
             return "list", lambda: self._page(path, query)
@@ -145,6 +158,12 @@ class FakeAzure(FakeCloud):
         self.parts |= dict.fromkeys(_parts_of(vm), name)
         return reply(201, self._resource(vm), self._operate(vm, "create", self._place))
 
+    def _tag(self, name, request):
+        body, tags = json.loads(request.body), _found(self.vms.get(name)).body["tags"]
+        assert body["operation"] == "Merge"
+        tags |= body["properties"]["tags"]
+        return reply(200, {"properties": {"tags": tags}})
+
     def _place(self, vm):
         properties = vm.body["properties"]
         script = base64.b64decode(properties["osProfile"].get("customData", "")).decode()
@@ -167,6 +186,7 @@ class FakeAzure(FakeCloud):
         if vm.instance and not self.destroy(vm.name):
             raise Error(500, "InternalExecutionError", "The VM could not be deleted.")
         del self.vms[vm.name]
+        self.parts |= {part: None for part, owner in self.parts.items() if owner == vm.name}
         for part, option in _parts_of(vm).items():
             self.parts[part] = None
             if option == "Delete":

@@ -71,6 +71,11 @@ class FakeEc2(FakeCloud):
             tags |= {"nodeops-cluster": cluster} if cluster else {}
             return self.create(_new_id(), node, self.zones[0], self.types[0], tags, index=0, request={})
 
+    def add_old(self, node, name=None, host=None, tags=None):
+        tags = dict(tags or {}) | ({"Name": host or name} if host or name else {})
+        with self.lock:
+            return self.create(_new_id(), node, self.zones[0], self.types[0], tags, index=3, request={})
+
     def leftovers(self):
         return list(self._kept)
 
@@ -91,6 +96,7 @@ class FakeEc2(FakeCloud):
             "RunInstances": self._run,
             "DescribeInstances": self._describe,
             "TerminateInstances": self._terminate,
+            "CreateTags": self._tag,
             "DescribeImages": self._describe_images,
             "DescribeLaunchTemplateVersions": self._describe_template,
         }
@@ -186,6 +192,14 @@ class FakeEc2(FakeCloud):
                 self._terminated[instance.id] = instance
                 self._kept += _outliving(instance)
         return {"instancesSet": [{"instanceId": id, "currentState": {"name": "shutting-down"}} for id in ids]}
+
+    def _tag(self, request):
+        self.begin("tag")
+        for id in request["ResourceId"]:
+            if id not in self.instances:
+                raise Ec2Error(400, "InvalidInstanceID.NotFound", f"The ID '{id}' does not exist")
+            self.instances[id].tags |= {tag["Key"]: tag["Value"] for tag in request["Tag"]}
+        return {}
 
     def _describe_images(self, request):
         self.begin("image")

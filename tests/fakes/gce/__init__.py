@@ -54,6 +54,14 @@ class FakeGce(Service):
             f"{node}-{key[:12]}", self.zones[0], {"machineType": self.types[0], "labels": labels}
         )
 
+    def add_old(self, node, name=None, host=None, tags=None):
+        with self.lock:
+            properties = {"machineType": self.types[0], "labels": dict(tags or {})}
+            instance = self._make(name or f"old-{uuid.uuid4().hex}", self.zones[0], properties, node)
+            metadata = {"items": [{"key": "hostname", "value": host}]} if host else {}
+            instance.extra["resource"] |= {"metadata": metadata, "labelFingerprint": "AAAA"}
+            return instance
+
     def leftovers(self):
         with self.lock:
             return [*self._disks, *(name for name in self.groups if not self._members(name))]
@@ -92,9 +100,7 @@ class FakeGce(Service):
         for name in [*names, properties["machineType"], *groups]:
             if not re.fullmatch(r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?", name):
                 raise Invalid(f"{name} is not a bare name")
-        for key, value in properties["labels"].items():
-            if not re.fullmatch(r"[a-z][a-z0-9_-]{0,62}=[a-z0-9_-]{0,63}", f"{key}={value}"):
-                raise Invalid(f"{key}={value} is not a label")
+        _validate_labels(properties["labels"])
         images = [disk.get("initializeParams", {}).get("sourceImage") for disk in properties["disks"]]
         for link in [properties["machineType"], *filter(None, images), *groups]:
             if link.split("/")[-1] not in self.catalogue and link not in self.groups:
@@ -136,9 +142,9 @@ class FakeGce(Service):
                 error.in_operation({"code": "VM_MIN_COUNT_NOT_REACHED", "message": "Too few were made"})
             )
 
-    def _make(self, name, zone, properties):
+    def _make(self, name, zone, properties, node=None):
         # As the start-up script reads it: the name less its last word, with z for an octal escape.
-        node = name.rpartition("-")[0].replace("z", "\\").encode().decode("unicode_escape")
+        node = node or name.rpartition("-")[0].replace("z", "\\").encode().decode("unicode_escape")
         labels = properties["labels"]
         instance = self.create(
             f"{zone}/{name}", node, zone, properties["machineType"], labels, properties=properties
@@ -160,6 +166,23 @@ class FakeGce(Service):
             for each in self.listed()
         )
         return self._page(given, items, "instanceAggregatedList", "instances")
+
+    def instances_setLabels(self, given):
+        id, body = f"{given['zone']}/{given['instance']}", given["body"]
+        if id not in self.instances:
+            raise not_found(id)
+        instance = self.instances[id]
+        if body["labelFingerprint"] != instance.extra["resource"].get("labelFingerprint"):
+            raise ApiError(
+                412, "conditionNotMet", "Labels fingerprint either invalid or resource labels have changed"
+            )
+        _validate_labels(body["labels"])
+
+        def work(_):
+            instance.tags = body["labels"]
+            instance.extra["resource"] |= {"labels": instance.tags, "labelFingerprint": uuid.uuid4().hex}
+
+        return self._begin_operation(given, "tag", "setLabels", id, work)
 
     def instances_delete(self, given):
         id = f"{given['zone']}/{given['instance']}"
@@ -233,3 +256,9 @@ class FakeGce(Service):
         return {"name": name}
 
     diskTypes_get = images_get = images_getFromFamily = networks_get = subnetworks_get = machineTypes_get
+
+
+def _validate_labels(labels):
+    for key, value in labels.items():
+        if not re.fullmatch(r"[a-z][a-z0-9_-]{0,62}=[a-z0-9_-]{0,63}", f"{key}={value}"):
+            raise Invalid(f"{key}={value} is not a label")

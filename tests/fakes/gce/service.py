@@ -13,6 +13,7 @@ ROOT = f"https://www.googleapis.com/compute/v1/projects/{PROJECT}"
 # Each method, and what `calls` and `refuse` name it.
 METHODS = {
     "instances_delete": "destroy",
+    "instances_setLabels": "tag",
     "instances_aggregatedList": "list",
     "instances_bulkInsert": "create",
     "regionInstances_bulkInsert": "create",
@@ -127,7 +128,7 @@ class Service(FakeCloud):
 
     def _page(self, given, items, kind, key=None):
         """Items are listed by name, so that a page's token outlives changes. With `key`, they are aggregated."""
-        matches, after = matcher(given["filter"]), given.get("pageToken", "")
+        matches, after = matcher(given["filter"]) if "filter" in given else bool, given.get("pageToken", "")
         items = sorted(
             (each for each in items if each["name"] > after and matches(each)), key=lambda e: e["name"]
         )

@@ -27,6 +27,7 @@ class MemoryStore:
             read=lambda: self._wishes, write=lambda new: setattr(self, "_wishes", new)
         )
         self.lineage = SimpleNamespace(get=lambda: self._lineage, put=self._put_lineage)
+        self.handback = SimpleNamespace(is_in_force=lambda: False)
         self.events = SimpleNamespace(add=lambda events: None)
         self.errors = SimpleNamespace(add=lambda mishap, where="", count=1: None)
         self.bell = SimpleNamespace(ring=lambda name, at=0: None)

@@ -7,7 +7,7 @@ from tests.system.cluster import Cluster
 
 
 @contextmanager
-def cloud_cluster(name, nodes, settings, conf=(), **more):
+def cloud_cluster(name, nodes, settings, conf=(), start=True, **more):
     """`settings` is given the cloud, and returns Cluster's. The provider is called `cloud`."""
     with Cluster(nodes, conf, start=False, **more) as cluster:
         callbacks = {"on_boot": cluster.power.on, "on_halt": cluster.power.off}
@@ -17,7 +17,8 @@ def cloud_cluster(name, nodes, settings, conf=(), **more):
             cluster.env |= cloud.environment()
             provider = cloud.provider_settings() | {"poll_interval": 1, "list_lag": 4, "timeout": 10}
             cluster.configure({"providers": {"cloud": provider}, **settings(cloud)})
-            cluster.up()
+            if start:
+                cluster.up()
             try:
                 yield cluster
             finally:

@@ -7,8 +7,9 @@ import pytest
 from nodeops.errors import SchedulerError
 from nodeops.model import Level
 from nodeops.schedulers.oar.adapter import Oar
-from nodeops.settings import load_settings
+from nodeops.settings import load_settings, settings_from
 from nodeops.settings.schedulers import OarSettings
+from nodeops.steps.handback import hand_back
 from tests.drafts.running import Drafted
 from tests.system.oar.rig import NODES, STANDBY
 from tests.system.oar.service import Service
@@ -139,6 +140,25 @@ def test_an_administrators_drain_is_left_alone(oar):
     adapter.admit(stale)
     assert (adapter.inspect(["n1"])["n1"].claim, oar.node("n1", "state, drain")) == ("drained", "Absent|YES")
     oar.set("n1", "--drain", "off")
+
+
+def test_handback_lifts_our_drains_and_leaves_a_halted_node_in_standby(oar, tmp_path):
+    adapter = adapter_for(oar)
+    oar.set("n3", "-s", "Alive")
+    wait(lambda: oar.node("n3", "state") == "Alive")
+    adapter.drain(list(adapter.inspect(["n2", "n3"]).values()), "shutdown")
+    rack = {"type": "command", "start": ["true"], "stop": ["true"]}
+    table = {"cluster": "lab", "state_dir": tmp_path, "scheduler": {"type": "oar"}, "providers": {"r": rack}}
+    settings = settings_from(table | {"pools": {"all": {"provider": "r", "nodes": "n[2-3]"}}})
+    scheduler = OarSettings.model_construct(type="oar", conf=oar.conf, bin_dir=oar.bin)
+
+    report = hand_back(settings.model_copy(update={"scheduler": scheduler}), "ann")
+
+    assert (oar.node("n2"), oar.node("n3", "state, drain")) == (PARKED, "Alive|NO")
+    assert (sorted(report.lifted), [each.node for each in report.machines]) == (["n2", "n3"], ["n3"])
+    adapter.drain(nodes := list(adapter.inspect(["n3"]).values()), "shutdown")
+    wait(lambda: adapter.release(nodes))
+    adapter.park(nodes, "off")
 
 
 def test_bad_sql_is_an_error_and_an_unknown_node_is_left_out(oar):

@@ -1,0 +1,41 @@
+"""Finds and tags another manager's instances."""
+
+from xml.etree.ElementTree import Element
+
+from nodeops.providers.adoption import Candidate, adoption_tags, outliving
+from nodeops.providers.ec2.api import Api
+from nodeops.providers.ec2.errors import unreadable
+from nodeops.providers.ec2.instances import each_instance, tags_in
+
+_STATES = ["pending", "running", "stopping", "stopped"]
+
+
+def candidates(api: Api) -> list[Candidate]:
+    found = map(_candidate, each_instance(api, {"instance-state-name": _STATES}))
+    return list({each.id: each for each in found}.values())
+
+
+def tag(api: Api, cluster: str, candidate: Candidate, node: str, pool: str) -> None:
+    tags = [{"Key": key, "Value": value} for key, value in adoption_tags(cluster, node, pool).items()]
+    api.call("CreateTags", {"ResourceId": [candidate.id], "Tag": tags})
+
+
+def _candidate(element: Element) -> Candidate:
+    if not (id := element.findtext("instanceId")):
+        raise unreadable("an instance lacks its id")
+    tags = tags_in(element)
+    addresses = ("privateIpAddress", "ipAddress", "networkInterfaceSet/*/privateIpAddress")
+    kept = [
+        f"volume {disk.findtext('volumeId')}"
+        for disk in element.findall("blockDeviceMapping/*/ebs")
+        if disk.findtext("deleteOnTermination") == "false"
+    ]
+    return Candidate(
+        id,
+        # Node Manager puts the host name in the Name tag.
+        (tags.get("Name", ""), element.findtext("privateDnsName", "")),
+        tuple(each.text or "" for path in addresses for each in element.findall(path)),
+        tags,
+        element.findtext("placement/availabilityZone", ""),
+        caveat=outliving(kept),
+    )

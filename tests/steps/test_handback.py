@@ -1,0 +1,81 @@
+import pytest
+from msgspec.structs import replace
+
+from nodeops.errors import Refused, SchedulerError
+from nodeops.lifecycle import State
+from nodeops.model import Cause, NodeRecord, Power, SchedulerNode, Shutdown, Status
+from nodeops.plan.leaving import Leave, Signs, how_to_leave
+from nodeops.restraints import making_a_change, wait_for_changes
+from nodeops.settings import settings_from
+from nodeops.steps.context import Context
+from nodeops.steps.handback import hand_back, take_back
+from nodeops.steps.health import problems
+from nodeops.steps.reconcile import reconcile
+from nodeops.steps.requests import Requests
+
+DRAINED = SchedulerNode("n1", up=True, drained=True, ours="shutdown (idle)")
+WITHHELD = SchedulerNode("n1", drained=True, ours="withheld", power=Power.OFF)
+STOPPING = NodeRecord("n1", "a", State.STOPPING, shutdown=Shutdown(Cause.IDLE, State.IDLE))
+ALIVE, GONE = Signs(True, Status.RUNNING, True), Signs(True, None, False)
+
+
+@pytest.mark.parametrize(
+    ("node", "record", "signs", "how"),
+    [
+        (DRAINED, None, ALIVE, Leave.IN_SERVICE),
+        (DRAINED, None, Signs(False, None, True), Leave.IN_SERVICE),
+        (DRAINED, None, Signs(False, None, False), Leave.PARKED),
+        (DRAINED, None, GONE, Leave.PARKED),
+        (DRAINED, None, Signs(True, Status.DYING, True), Leave.GOING),
+        (DRAINED, STOPPING, ALIVE, Leave.GOING),
+        (DRAINED, STOPPING, GONE, Leave.PARKED),
+        (replace(DRAINED, allocated=True), None, GONE, Leave.SILENT),
+        (replace(DRAINED, ours="", claim="bad disk"), None, ALIVE, Leave.ALONE),
+        (replace(DRAINED, ours="blacklisted"), None, ALIVE, Leave.BARRED),
+        (replace(DRAINED, ours="exclusive", sealed=True), None, ALIVE, Leave.SEALED),
+        (SchedulerNode("n1", up=True), None, GONE, Leave.PARKED),
+        (SchedulerNode("n1", up=True), None, Signs(True, None, True), Leave.ALONE),
+        (WITHHELD, None, GONE, Leave.ASLEEP),
+        (WITHHELD, None, ALIVE, Leave.GOING),
+        (SchedulerNode("n1", down=True, passive=True, ours="waking"), None, ALIVE, Leave.WAKING),
+    ],
+)
+def test_a_drain_is_lifted_unless_jobs_would_go_to_a_dead_node(node, record, signs, how):
+    assert how_to_leave(node, record, signs) is how
+
+
+def host(folder, redis_url):
+    """It has no Slurm."""
+    table = {
+        "scheduler": {"bin_dir": folder},
+        "providers": {"rack": {"type": "command", "start": ["true"], "stop": ["true"]}},
+        "pools": {"a": {"provider": "rack", "nodes": "n1"}},
+    }
+    return Context(settings_from({"cluster": "lab", "redis_url": redis_url, "state_dir": folder, **table}))
+
+
+def test_every_host_stops_acting_until_it_is_undone(tmp_path, redis_url):
+    here, there = host(tmp_path / "here", redis_url), host(tmp_path / "there", redis_url)
+    assert "our drains may still be there" in hand_back(here.settings, "ann").problems[0]
+
+    assert reconcile(there) is None and "handed back" in problems(there.settings, there.store)[0]
+    with pytest.raises(SchedulerError, match="handed back"):
+        there.scheduler.drain([], "shutdown")
+    with pytest.raises(Refused, match="--undo"):
+        Requests(there.settings, there.store, "bob").start(["n1"])
+
+    take_back(here.settings, "ann")
+    assert reconcile(there) and reconcile(here)
+
+
+def test_a_handback_made_without_redis_reaches_the_other_hosts_once_it_is_back(tmp_path, redis_url):
+    report = hand_back(host(tmp_path, f"unix://{tmp_path}/gone.sock").settings, "ann")
+    assert "has not been told" in report.problems[0]
+    assert reconcile(host(tmp_path, redis_url)) is None
+    assert reconcile(host(tmp_path / "there", redis_url)) is None
+
+
+def test_it_waits_for_a_change_that_is_under_way(tmp_path):
+    with making_a_change(tmp_path):
+        assert not wait_for_changes(tmp_path, 0.2)
+    assert wait_for_changes(tmp_path, 0.2)
