@@ -15,7 +15,7 @@ from tests.guard import loopback_guard
 from tests.ordering import longest_first
 
 TESTS = Path(__file__).parent
-SERVICE_VARIABLES = ("NODEOPS_CONFIG", "NODEOPS_REDIS_URL", "CELERY_BROKER_URL")
+SERVICE_VARIABLES = ("NODEOPS_CONFIG", "NODEOPS_REDIS_URL", "NODEOPS_DRY_RUN", "CELERY_BROKER_URL")
 
 
 def pytest_configure(config):

@@ -41,7 +41,7 @@ def how_to_leave(node: SchedulerNode, record: NodeRecord | None, signs: Signs) -
     if not node.ours:
         is_dead = gone and node.up and not (signs.answers or node.busy or node.drained)
         return _without_machine(node) if is_dead else Leave.ALONE
-    if node.ours.endswith(BLACKLISTED):
+    if node.ours.endswith(BLACKLISTED) or (record and record.blacklist):
         return Leave.BARRED
     if node.sealed:
         return Leave.SEALED

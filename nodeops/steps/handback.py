@@ -99,12 +99,9 @@ class _Handback:
 
     def _called_off(self, old: NodeRecord, now: float) -> Move | None:
         new, pool = old.but(start_asked_by=""), self._settings.pools.get(old.pool)
-        if (
-            pool
-            and old.state is State.DRAINING
-            and old.shutdown
-            and old.shutdown.cause is not Cause.SCHEDULER
-        ):
+        # A cancel would also take a node off the blacklist.
+        may_cancel = old.shutdown and old.shutdown.cause is not Cause.SCHEDULER and not old.blacklist
+        if pool and old.state is State.DRAINING and may_cancel:
             new = shutdowns.cancelled(new, pool, now, "shutdown cancelled: handed back").but(written_at=now)
         elif old.work:
             new = new.ordered(None)

@@ -3,7 +3,17 @@ from msgspec.structs import replace
 
 from nodeops.errors import Refused, SchedulerError
 from nodeops.lifecycle import State
-from nodeops.model import Cause, NodeRecord, Power, SchedulerNode, Shutdown, Status
+from nodeops.model import (
+    BlacklistEntry,
+    BlacklistKind,
+    Cause,
+    Move,
+    NodeRecord,
+    Power,
+    SchedulerNode,
+    Shutdown,
+    Status,
+)
 from nodeops.plan.leaving import Leave, Signs, how_to_leave
 from nodeops.restraints import making_a_change, wait_for_changes
 from nodeops.settings import settings_from
@@ -73,6 +83,18 @@ def test_a_handback_made_without_redis_reaches_the_other_hosts_once_it_is_back(t
     assert "has not been told" in report.problems[0]
     assert reconcile(host(tmp_path, redis_url)) is None
     assert reconcile(host(tmp_path / "there", redis_url)) is None
+
+
+def test_only_draining_nodes_are_called_off_and_the_blacklist_is_kept(tmp_path, redis_url):
+    context = host(tmp_path, redis_url)
+    draining = STOPPING.but(state=State.DRAINING)
+    barred = draining.but(name="n3", blacklist=BlacklistEntry(BlacklistKind.WONT_START, 0, "bad disk"))
+    records = draining, STOPPING.but(name="n2"), barred
+    context.store.records.commit([Move(NodeRecord(each.name, "a"), each) for each in records])
+
+    assert hand_back(context.settings, "ann").cancelled == ["n1"]
+    after = context.store.records.all()
+    assert (after["n1"].state, after["n2"].state) == (State.IDLE, State.STOPPING) and after["n3"].blacklist
 
 
 def test_it_waits_for_a_change_that_is_under_way(tmp_path):
