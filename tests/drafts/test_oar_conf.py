@@ -75,3 +75,7 @@ def test_a_command_with_a_password_is_not_copied(convert, command):
 def test_a_command_that_is_not_utf_8_is_named_and_not_garbled(convert):
     new = convert(waking_with("/opt/réveil").encode("latin-1"))
     assert "UTF-8" in new.left[WAKE] and new.providers["servers"].start == ("false",)
+
+
+def test_an_unknown_kind_of_database_is_asked_about(convert):
+    assert "scheduler.database" in convert('DB_TYPE="Postgres"').gaps

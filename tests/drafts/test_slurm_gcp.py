@@ -69,3 +69,7 @@ def test_the_old_text_cannot_become_settings_or_reach_the_terminal(convert):
     new = convert(f'{odd}: 1\nslurm_bin_dir: {odd[:-1]}y"\n{sample("v5.yaml")}')
     assert new.settings.limits.max_nodes is None and new.text.replace("\n", "").isprintable()
     assert new.settings.scheduler.bin_dir.name == 'x\n[limits]\nmax_nodes = 0 " \\ \x1b[2J \x7f \u2028y'
+
+
+def test_a_no_break_space_after_a_key_is_a_space(convert):
+    assert convert(sample("v3.yaml").replace(": ", ":\xa0")).text == convert(sample("v3.yaml")).text

@@ -63,7 +63,9 @@ def _scheduler(root: Entry, table: Table, version: int) -> None:
     table.put("version", version, "Judged by the keys in oar.conf.")
     postgres = root["DB_TYPE"].word().lower() in ("pg", "postgresql")
     table.put("database", postgres or version == 3)
-    if version == 3 and root["DB_TYPE"] and not postgres:
+    if root["DB_TYPE"].word().lower() not in ("pg", "postgresql", "mysql", "sqlite", ""):
+        table.gaps["database"] = "DB_TYPE is neither Pg nor mysql; set this to true if it is PostgreSQL"
+    elif version == 3 and root["DB_TYPE"] and not postgres:
         table.gaps["database"] = "under OAR 3 nodeops needs the database, and that must be PostgreSQL"
     rules = root["ENERGY_SAVING_NODES_KEEPALIVE"]
     try:

@@ -89,6 +89,7 @@ def read_oar_conf(text: str) -> Entry:
 
 
 def read_yaml(text: str) -> Entry:
+    text = text.replace(":\N{NO-BREAK SPACE}", ": ")  # as pasted from a web page
     try:
         try:
             documents = list(yaml.compose_all(text, yaml.SafeLoader))
