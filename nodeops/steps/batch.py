@@ -36,7 +36,9 @@ class Batch:
         self.context, self.order = context, order
         self.store, self.settings = context.store, context.settings
         self.now = self.store.now()
-        found = self.store.records.get(order.generations if order.pool in self.settings.pools else ())
+        # The settings may have changed since the order, and a node in no pool is not ours to touch.
+        ours = [name for name in order.generations if name in self.settings.pool_of]
+        found = self.store.records.get(ours if order.pool in self.settings.pools else ())
         self.records = {name: record for name, record in found.items() if self._is_current(record)}
         self._read_expiry = Expiry(self.settings.lease)
         lease = self.settings.lease

@@ -63,3 +63,14 @@ def test_a_launch_of_a_renamed_pool_is_not_sent_again():
     world.settings = world._context.settings = RENAMED
     world.run(60)
     assert (world.store.records["a0"].life.accepted, world.provider.alive) == (True, {})
+
+
+def test_a_shutdown_under_way_spares_a_node_that_has_left_its_pool():
+    world = World({"a": {"size": 2}}, Cloud, {})
+    world.submit(1, 2, "", 600)
+    assert world.run(300, until=lambda: world.scheduler.running)
+    world.requests.shut_down(["a0", "a1"])
+    assert world.run(60, until=lambda: world.scheduler.nodes["a1"].drained)
+    world.settings = world._context.settings = settings_of({"a": {"size": 1}})
+    world.run(HOUR)
+    assert list(world.provider.alive) == ["a1"]
