@@ -7,14 +7,14 @@ from gunicorn import glogging
 
 from nodeops import logs
 from nodeops.errors import SettingsError
-from nodeops.settings import load_settings
+from nodeops.settings.live import settings_for_process
 
 
 class Logger(glogging.Logger):  # type: ignore[misc]
     def setup(self, cfg: Any) -> None:
         super().setup(cfg)
         try:
-            logs.configure(load_settings().log_format)
+            logs.configure(settings_for_process().log_format)
         except SettingsError as error:
             raise RuntimeError(str(error)) from None  # which gunicorn prints without a traceback
         gunicorn = logging.getLogger("gunicorn.error")
