@@ -52,6 +52,7 @@ def handback(settings: Settings, undo: bool, as_json: bool) -> None:
         print_json(report)
     elif undo:
         say("nodeops acts again, while its service runs")
+        _print_notes(report)
     else:
         _print_for_people(report)
     if report.problems:
@@ -67,8 +68,12 @@ def _print_for_people(report: HandbackReport) -> None:
         # Only Slurm's commands take a hostlist.
         for nodes in [hostlist.fold(names)] if command.startswith("scontrol") else names if command else ():
             say(f"  once its machine is up: {command.format(node=nodes)}")
-    for note in report.notes:
-        say(f"note: {note}", colour="yellow")
+    _print_notes(report)
     say(f"machines still on: {len(report.machines)}")
     if rows := [(each.node or "-", each.provider, each.id, each.status) for each in report.machines]:
         print_table(("NODE", "PROVIDER", "MACHINE", "STATUS"), rows)
+
+
+def _print_notes(report: HandbackReport) -> None:
+    for note in report.notes:
+        say(f"note: {note}", colour="yellow")

@@ -11,7 +11,7 @@ from nodeops.model import Cause, Event, Machine, Move, NodeRecord, SchedulerNode
 from nodeops.plan import shutdowns
 from nodeops.plan.leaving import Leave, Signs, how_to_leave
 from nodeops.providers import ProviderError, open_provider
-from nodeops.restraints import wait_for_changes
+from nodeops.restraints import is_handed_back, wait_for_changes
 from nodeops.schedulers import open_scheduler
 from nodeops.settings import Settings
 from nodeops.steps.reports.moving import HandbackReport, LeftNode, MachineOn
@@ -19,6 +19,7 @@ from nodeops.store import PASS, Store
 
 _PATIENCE_SECONDS = 60
 _FREE = (Leave.ALONE, Leave.IN_SERVICE, Leave.ASLEEP)
+_MADE_ELSEWHERE = "the handback was made on another host, whose next pass renews it; undo it there too"
 
 
 def hand_back(settings: Settings, by: str) -> HandbackReport:
@@ -30,12 +31,13 @@ def take_back(settings: Settings, by: str) -> HandbackReport:
     _refuse_in_dry_run(settings)
     store = Store(settings)
     was_in_force = store.handback.is_in_force()
+    was_made_elsewhere = was_in_force and not is_handed_back(settings.state_dir, settings.cluster)
     store.handback.end()
     with suppress(StoreUnreachable):
         if was_in_force:
             store.events.add([Event(store.now(), "the handback is undone", who=by)])
             store.bell.ring(PASS)
-    return HandbackReport(handed_back=False)
+    return HandbackReport(handed_back=False, notes=[_MADE_ELSEWHERE] if was_made_elsewhere else [])
 
 
 def _refuse_in_dry_run(settings: Settings) -> None:

@@ -101,3 +101,12 @@ def test_it_waits_for_a_change_that_is_under_way(tmp_path):
     with making_a_change(tmp_path):
         assert not wait_for_changes(tmp_path, 0.2)
     assert wait_for_changes(tmp_path, 0.2)
+
+
+def test_an_undo_on_another_host_says_that_it_will_not_last(tmp_path, redis_url):
+    here, there = host(tmp_path / "here", redis_url), host(tmp_path / "there", redis_url)
+    hand_back(here.settings, "ann")
+    assert "another host" in take_back(there.settings, "bob").notes[0]
+    assert reconcile(here) is None and reconcile(there) is None
+
+    assert take_back(here.settings, "ann").notes == take_back(there.settings, "bob").notes == []
