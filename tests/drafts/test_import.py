@@ -73,3 +73,10 @@ def test_a_file_is_overwritten_only_with_force_and_never_the_old_one(old_file, t
     assert nodeops("import", old, "--output", old, "--force").exit_code == 1
     assert old.read_text() == sample("v5.yaml")
     assert nodeops("import", old, "--output", new, "--force").stdout == "" and "tide" in new.read_text()
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_draft_begins_as_a_dry_run(convert, name):
+    new = convert(sample(name))
+    assert new.settings.dry_run
+    assert next(line for line in new.text.splitlines() if line[:1] not in "#") == "dry_run = true"

@@ -65,9 +65,10 @@ def convert_file(path: Path, format_name: str | None = None) -> Conversion:
             raise BadFile("holds no settings")
         sheet = Sheet(
             f"Settings for nodeops, converted by `nodeops import` from {form.title}. docs/settings.md has every key.",
-            "Do what each FILL IN asks, and read the list at the end. While the old manager runs, use only"
-            " `nodeops check` and `nodeops up --dry-run`; see docs/moving-in.md.",
+            "Do what each FILL IN asks, and read the list at the end.",
         )
+        note = "nodeops only shows what it would do. Remove this when the old manager stops; see docs/moving-in.md."
+        sheet.top.put("dry_run", True, note)
         form.convert(root, sheet)
     except BadFile as error:
         raise SettingsError(f"{path}: {error}") from None
