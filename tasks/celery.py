@@ -13,19 +13,15 @@ from celery.exceptions import OperationalError
 import celeryconfig
 from nodeops.errors import SchedulerError, StoreError
 from nodeops.model import SCHEDULER, provider_poll
+from nodeops.service.broker import CELERY_OVERRIDES
 from nodeops.settings import Settings
 from nodeops.steps.calls import TryAgain
 from nodeops.steps.context import Context, LiveContext
 from nodeops.store import Store
 from tasks.logs import take_over
 
-# These would override the settings, and send our work to a Redis that does not hold our state.
-for _name in (
-    "CELERY_BROKER_URL",
-    "CELERY_BROKER_READ_URL",
-    "CELERY_BROKER_WRITE_URL",
-    "CELERY_RESULT_BACKEND",
-):
+# `up` and `run` have done this already, but a plain `celery` has not.
+for _name in CELERY_OVERRIDES:
     os.environ.pop(_name, None)
 
 app = Celery("nodeops")

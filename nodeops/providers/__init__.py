@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from nodeops.providers.protocol import Provider, ProviderError, Report, Window
+from nodeops.providers.protocol import PASSING, Provider, ProviderError, Report, Window
 from nodeops.settings import Settings
 from nodeops.settings.providers.azure import AzureSettings
 from nodeops.settings.providers.command import CommandSettings
@@ -10,7 +10,7 @@ from nodeops.settings.providers.ec2 import Ec2Settings
 from nodeops.settings.providers.gce import GceSettings
 from nodeops.settings.providers.redfish import RedfishSettings
 
-__all__ = ["Provider", "ProviderError", "Report", "open_provider"]
+__all__ = ["PASSING", "Provider", "ProviderError", "Report", "open_provider"]
 
 
 def open_provider(settings: Settings, name: str, window: Callable[[str, int], Window]) -> Provider:

@@ -8,6 +8,9 @@ from nodeops.errors import NodeopsError
 from nodeops.expiry import Expiry
 from nodeops.model import Failure, FailureKind, Launch, Machine
 
+# The failures after which a call is tried again.
+PASSING = (FailureKind.THROTTLED, FailureKind.OUTCOME_UNKNOWN)
+
 
 class ProviderError(NodeopsError):
     """A whole call failed. Its text is stored and shown, so it must hold no secret."""

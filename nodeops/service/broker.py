@@ -6,6 +6,13 @@ from urllib.parse import quote
 
 from redis.connection import parse_url
 
+# Celery lets these override its configuration, which would part the queues from the store.
+CELERY_OVERRIDES = (
+    "CELERY_BROKER_URL",
+    "CELERY_BROKER_READ_URL",
+    "CELERY_BROKER_WRITE_URL",
+    "CELERY_RESULT_BACKEND",
+)
 _VERIFY_MODES = {"none": ssl.CERT_NONE, "optional": ssl.CERT_OPTIONAL, "required": ssl.CERT_REQUIRED}
 
 

@@ -5,6 +5,7 @@ import sys
 
 from nodeops.errors import NodeopsError
 from nodeops.programs import find_redis_server
+from nodeops.service.broker import CELERY_OVERRIDES
 from nodeops.settings import Settings
 from nodeops.settings.live import COPY_FOLDER
 
@@ -16,13 +17,6 @@ _PLANNER_PROCESSES = 3
 _NO_ROOT_WARNING = "-Wignore:You're running the worker with superuser privileges"
 _LAUNCH = ("-m", "nodeops.service.launch")
 _CELERY = (sys.executable, "-P", _NO_ROOT_WARNING, *_LAUNCH, "celery", "--quiet", "-A", "tasks")
-# Celery lets these override its configuration, which would part the queues from the store.
-_CELERY_OVERRIDES = (
-    "CELERY_BROKER_URL",
-    "CELERY_BROKER_READ_URL",
-    "CELERY_BROKER_WRITE_URL",
-    "CELERY_RESULT_BACKEND",
-)
 
 
 def commands(settings: Settings) -> dict[str, list[str]]:
@@ -65,7 +59,7 @@ def enter_state_dir(settings: Settings) -> None:
         os.chdir(settings.state_dir)
     except OSError as error:
         raise NodeopsError(f"cannot use state_dir {settings.state_dir}: {error.strerror}") from None
-    for name in _CELERY_OVERRIDES:
+    for name in CELERY_OVERRIDES:
         os.environ.pop(name, None)
     os.environ |= {"NODEOPS_CONFIG": str(settings.path), COPY_FOLDER: str(settings.state_dir)}
 

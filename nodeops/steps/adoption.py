@@ -7,8 +7,8 @@ from contextlib import suppress
 
 from nodeops.errors import Refused, StoreError
 from nodeops.expiry import Expiry
-from nodeops.model import FailureKind, SchedulerNode, provider_poll
-from nodeops.providers import Provider, ProviderError, open_provider
+from nodeops.model import SchedulerNode, provider_poll
+from nodeops.providers import PASSING, Provider, ProviderError, open_provider
 from nodeops.providers.adoption import Adopter, Candidate
 from nodeops.schedulers import open_scheduler
 from nodeops.settings import Settings
@@ -16,7 +16,6 @@ from nodeops.steps.matching import Matcher
 from nodeops.steps.reports.moving import Adoption, AdoptionReport
 from nodeops.store import Store
 
-_PASSING = (FailureKind.THROTTLED, FailureKind.OUTCOME_UNKNOWN)
 _PAUSES = (1, 4, 16)
 _NO_TAGS = "there is nothing to tag: its provider knows it by its name, and nodeops adopts it once it is on"
 
@@ -97,7 +96,7 @@ def _tag(cloud: Adopter, candidate: Candidate, node: str, pool: str) -> Provider
         try:
             cloud.adopt(candidate, node, pool)
         except ProviderError as error:
-            if error.failure.kind not in _PASSING or not pauses:
+            if error.failure.kind not in PASSING or not pauses:
                 return error
             time.sleep(max(pauses.pop(0), min(error.failure.retry_after, 60)))
         else:

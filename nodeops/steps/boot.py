@@ -8,7 +8,7 @@ from nodeops.expiry import Expiry
 from nodeops.lifecycle import ON, State
 from nodeops.model import FailureKind, Launch, NodeRecord
 from nodeops.plan.shutdowns import pause_of
-from nodeops.providers import Report
+from nodeops.providers import PASSING, Report
 from nodeops.steps.batch import Batch, Order
 from nodeops.steps.calls import TryAgain, is_throttled, next_call_at, provider_turn, report_of
 from nodeops.steps.context import Context
@@ -135,7 +135,7 @@ def _with_outcome(record: NodeRecord, report: Report, now: float) -> NodeRecord:
     if record.name in report.done:
         accepted = record.with_life(accepted=True, machine=record.life.machine or report.done[record.name])
         return _with_time_restarted(accepted, now)
-    if failure and failure.kind not in (FailureKind.THROTTLED, FailureKind.OUTCOME_UNKNOWN):
+    if failure and failure.kind not in PASSING:
         return record.with_life(failure=failure)
     return record
 

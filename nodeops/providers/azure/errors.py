@@ -5,9 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from nodeops.model import Failure, FailureKind
-from nodeops.providers.protocol import ProviderError
-
-PASSING = (FailureKind.THROTTLED, FailureKind.OUTCOME_UNKNOWN)
+from nodeops.providers.protocol import PASSING, ProviderError
 
 _CODES = {
     FailureKind.THROTTLED: "TooManyRequests SubscriptionRequestsThrottled ResourceRequestsThrottled",

@@ -8,11 +8,11 @@ from nodeops.expiry import Expiry
 from nodeops.model import Failure, FailureKind, Launch
 from nodeops.providers.azure.api import VMS, Api
 from nodeops.providers.azure.body import vm_body
-from nodeops.providers.azure.errors import PASSING, failure_of_operation
+from nodeops.providers.azure.errors import failure_of_operation
 from nodeops.providers.azure.names import vm_name
 from nodeops.providers.azure.turns import take_turns
 from nodeops.providers.azure.vm import Vm, look_at
-from nodeops.providers.protocol import ProviderError, Report
+from nodeops.providers.protocol import PASSING, ProviderError, Report
 
 
 class Step(msgspec.Struct, omit_defaults=True):

@@ -1,4 +1,4 @@
-"""A plan, as a dry run shows it."""
+"""A plan, as `nodeops plan` shows it."""
 
 from nodeops.lifecycle import State
 from nodeops.model import Plan
