@@ -15,8 +15,8 @@ _OUR_DEFAULTS = {"lease": None, "poll_interval": None, "scheduler.bin_dir": None
 
 
 @contextmanager
-def large_cluster(nodes: int, jobs: int, most_on: int) -> Iterator[Cluster]:
-    """Ten pools of GCE machines, with nodeops at its defaults and not yet started. `cloud` is the fake."""
+def large_cluster(nodes: int, jobs: int) -> Iterator[Cluster]:
+    """Ten pools of GCE machines, with nodeops not yet started, and allowed none. `cloud` is the fake."""
     hostlists = [f"p{number}n[1-{nodes // len(SIZES)}]" for number in range(len(SIZES))]
     # A submission takes slurmctld 30 ms with 10,000 nodes, so they are added once the queue is full.
     few = _node_lines([f"p{number}n[1-4]" for number in range(len(SIZES))])
@@ -40,10 +40,8 @@ def large_cluster(nodes: int, jobs: int, most_on: int) -> Iterator[Cluster]:
             }
             for number, (names, (cpus, gigabytes, _)) in enumerate(zip(hostlists, SIZES, strict=True))
         }
-        providers = {"gce": cloud.provider_settings() | {"list_lag": 5}}
-        cluster.configure(
-            {"providers": providers, "pools": pools, "limits.max_nodes": most_on, **_OUR_DEFAULTS}
-        )
+        providers = {"gce": cloud.provider_settings()}
+        cluster.configure({"providers": providers, "pools": pools, "limits.max_nodes": 0, **_OUR_DEFAULTS})
         try:
             yield cluster
         finally:

@@ -22,14 +22,13 @@ import requests
 
 from benchmarks.large_slurm import large_cluster
 from benchmarks.passes import cost_of_pass, peak_bytes
-from nodeops.model import ALL_POOLS, SCHEDULER, Hold
+from nodeops.model import SCHEDULER
 from nodeops.sandbox import PrivateRedis
 from nodeops.schedulers.slurm import commands
 from nodeops.steps import poll
 from nodeops.steps.context import Context
 from nodeops.steps.reconcile import reconcile
 from nodeops.steps.requests import Requests
-from nodeops.store.mirror import Mirror, Wishes
 from tests.system.cluster import Cluster
 from tests.waiting import wait_for
 
@@ -107,35 +106,27 @@ def steady(cluster: Cluster, seconds: float) -> Iterator[Figure]:
 
 
 def figures(options: argparse.Namespace) -> Iterator[Figure]:
-    with large_cluster(options.nodes, 0, options.burst) as cluster:
+    with large_cluster(options.nodes, jobs=0) as cluster:
         yield from idle(cluster, options.seconds)
-    # A little above the burst, since a job of several nodes may not fit in the last places.
-    with large_cluster(options.nodes, options.jobs, options.burst + 10) as cluster:
+    with large_cluster(options.nodes, options.jobs) as cluster:
         yield from crowded(cluster, options.burst, options.seconds)
 
 
 def crowded(cluster: Cluster, count: int, seconds: float) -> Iterator[Figure]:
-    with _paused_service(cluster):
-        pass  # it parks the nodes
-    own_store = {"state_dir": cluster.dir / "by-hand"}
-    with PrivateRedis() as server, patch.dict(os.environ, cluster.env):
-        by_hand = Context(cluster.settings.model_copy(update=own_store | {"redis_url": server.url}))
-        yield from one_poll(by_hand)
-        yield from one_pass(by_hand)
-    with _paused_service(cluster):
-        yield from burst(cluster, count)
-        yield from steady(cluster, seconds)
-
-
-@contextmanager
-def _paused_service(cluster: Cluster) -> Iterator[None]:
-    """Running, with every node parked, but booting nothing yet."""
-    settings = cluster.settings
-    Mirror(settings.state_dir, settings.cluster).write(Wishes(pauses={ALL_POOLS: Hold("benchmark")}))
     cluster.up()
     _await_rest(cluster)
-    yield
+    Requests(cluster.settings, cluster.store, "benchmark").pause()
     cluster.down()
+    # A little above the burst, since a job of several nodes may not fit in the last places.
+    cluster.configure({"limits.max_nodes": count + 10})
+    with PrivateRedis() as server, patch.dict(os.environ, cluster.env):
+        own_store = {"state_dir": cluster.dir / "by-hand", "redis_url": server.url}
+        by_hand = Context(cluster.settings.model_copy(update=own_store))
+        yield from one_poll(by_hand)
+        yield from one_pass(by_hand)
+    cluster.up()
+    yield from burst(cluster, count)
+    yield from steady(cluster, seconds)
 
 
 def _await_rest(cluster: Cluster) -> None:

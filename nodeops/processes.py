@@ -1,5 +1,6 @@
 """Running an outside program: no shell, a time limit, and nothing left running when it is up."""
 
+import codecs
 import os
 import re
 import select
@@ -7,7 +8,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -18,6 +19,7 @@ from nodeops.hostlist import check_name
 from nodeops.programs import package_hint
 
 _QUOTED_CHARACTERS = 500
+_PIECE_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -41,9 +43,17 @@ class Outcome:
 
 
 def run(
-    argv: Sequence[str], timeout: float, *, stdin: str = "", env: Mapping[str, str] | None = None
+    argv: Sequence[str],
+    timeout: float,
+    *,
+    stdin: str = "",
+    env: Mapping[str, str] | None = None,
+    take: Callable[[str], None] | None = None,
 ) -> Outcome:
-    """Run a program. One that cannot be started reads as exit 127; one that overruns loses its process group."""
+    """Run a program. One that cannot be started reads as exit 127; one that overruns loses its process group.
+
+    If it succeeds, `take` is given its output piece by piece, and `stdout` is empty.
+    """
     program = argv[0].rpartition("/")[2]
     # Files, not pipes: a daemon that the program leaves behind would hold a pipe open.
     with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
@@ -62,6 +72,9 @@ def run(
             code = None
         out.seek(0)
         err.seek(0)
+        if take and code == 0:
+            for piece in codecs.iterdecode(iter(lambda: out.read(_PIECE_BYTES), b""), "utf-8", "replace"):
+                take(piece)
         return Outcome(
             program, code, out.read().decode(errors="replace"), err.read().decode(errors="replace"), timeout
         )

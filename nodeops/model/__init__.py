@@ -7,6 +7,7 @@ from nodeops.model.findings import Finding, Level
 from nodeops.model.jobs import Gres, Job, JobGroup, PlacedJob, Queue, Shape, Wait
 from nodeops.model.machines import Failure, FailureKind, Launch, Machine, Status
 from nodeops.model.nodes import (
+    BLACKLISTED_REASON,
     OUR_MARK,
     WAKING_REASON,
     Hardware,
@@ -48,6 +49,7 @@ from nodeops.model.records import (
 
 __all__ = [
     "ALL_POOLS",
+    "BLACKLISTED_REASON",
     "OUR_MARK",
     "SCHEDULER",
     "US",

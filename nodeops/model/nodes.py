@@ -8,6 +8,7 @@ from nodeops.model.jobs import Gres, PlacedJob, Queue
 
 OUR_MARK = "nodeops:"
 WAKING_REASON = "waking"  # what `ours` is on a passive node, from `wake` until `admit`
+BLACKLISTED_REASON = "blacklisted"
 
 
 class Hardware(Struct, frozen=True, omit_defaults=True, cache_hash=True):

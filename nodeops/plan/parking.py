@@ -1,12 +1,12 @@
 """How a node without a machine must stand in the scheduler."""
 
 from nodeops.lifecycle import State
-from nodeops.model import BlacklistKind, NodeRecord, Power, SchedulerNode, Work
+from nodeops.model import BLACKLISTED_REASON, BlacklistKind, NodeRecord, Power, SchedulerNode, Work
 from nodeops.plan.draft import Draft
 from nodeops.settings import Pool
 
 OFF = "off"
-BLACKLISTED = "blacklisted"
+BLACKLISTED = BLACKLISTED_REASON
 
 
 def reason(record: NodeRecord, node: SchedulerNode) -> str:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Collection, Mapping, Sequence
 
 from nodeops.errors import SchedulerError
-from nodeops.model import WAKING_REASON, Finding, SchedulerNode, SchedulerView
+from nodeops.model import BLACKLISTED_REASON, WAKING_REASON, Finding, SchedulerNode, SchedulerView
 from nodeops.schedulers.oar import selections
 from nodeops.schedulers.oar.hosts import ABSENT, ALIVE, DEAD, NEVER_WAKE, SUSPECTED, Host
 from nodeops.schedulers.oar.marks import Mark, Stance
@@ -14,8 +14,6 @@ from nodeops.schedulers.oar.traps import find_traps
 from nodeops.schedulers.oar.writer import Writer
 from nodeops.settings import Settings
 from nodeops.settings.schedulers import OarSettings
-
-_BLACKLISTED = "blacklisted"
 
 
 class Oar:
@@ -71,7 +69,7 @@ class Oar:
         self._writer.mark([host for host in hosts if host.state == ABSENT], Mark(Stance.STANDBY, reason))
 
     def withhold(self, nodes: Sequence[SchedulerNode], reason: str) -> None:
-        if reason == _BLACKLISTED:
+        if reason == BLACKLISTED_REASON:
             self._blacklist(nodes)
         else:
             self.drain(nodes, reason)
@@ -122,7 +120,7 @@ class Oar:
 
     def _blacklist(self, nodes: Sequence[SchedulerNode]) -> None:
         stance = Stance.DRAINED if self._settings.database else Stance.MAINTENANCE
-        done = Mark(stance, _BLACKLISTED)
+        done = Mark(stance, BLACKLISTED_REASON)
         hosts = [host for host in self._unclaimed(nodes) if not (host.mark == done and _is_barred(host))]
         # The final reason comes last, so that the planner asks again if this is cut short.
         self._writer.mark(hosts, Mark(stance, "being blacklisted"))

@@ -1,7 +1,9 @@
 """Runs Slurm's client commands so that nothing in the environment changes what they say."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+import pwd
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from nodeops import hostlist
 from nodeops.errors import NodeopsError, SchedulerError
@@ -23,10 +25,15 @@ class Commands:
         self._settings = settings
 
     def attempt(
-        self, program: str, *arguments: str, stdin: str = "", variables: Mapping[str, str] | None = None
+        self,
+        program: str,
+        *arguments: str,
+        stdin: str = "",
+        variables: Mapping[str, str] | None = None,
+        take: Callable[[str], None] | None = None,
     ) -> Outcome:
         env = {**self._environment(), **(variables or {})}
-        return run([self._find(program), *arguments], self._settings.timeout, stdin=stdin, env=env)
+        return run([self._find(program), *arguments], self._settings.timeout, stdin=stdin, env=env, take=take)
 
     def output(self, program: str, *arguments: str) -> str:
         outcome = self.attempt(program, *arguments)
@@ -50,6 +57,17 @@ class Commands:
         if (conf := env.get("SLURM_CONF")) and not os.access(conf, os.R_OK):
             raise SchedulerError(f"cannot read Slurm's configuration, {conf}")
         return env | _FIXED
+
+
+def admin_level(commands: Commands, uid: int) -> str:
+    """A user's AdminLevel in Slurm's accounting; empty if there is none."""
+    try:
+        user = pwd.getpwuid(uid).pw_name
+    except KeyError:
+        return ""
+    shown = commands.attempt("scontrol", "-o", "show", "assoc_mgr", "flags=users", f"users={user}")
+    found = re.search(rf"UserName={re.escape(user)}\(.* AdminLevel=(\w+)", shown.stdout)
+    return found[1] if found else ""
 
 
 def checked(names: Iterable[str]) -> list[str]:

@@ -4,6 +4,7 @@ import re
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 from nodeops.errors import SchedulerError
@@ -144,13 +145,21 @@ def _read(commands: Commands, columns: Sequence[Sequence[str]], *options: str) -
     mark = secrets.token_urlsafe(5)
     joint, end = f"|{mark}+", f"|{mark};"
     layout = ",".join(f":{joint},".join(fields) + f":{end}" for fields in columns)
+    cells: list[str] = []
+    rest, known = "\n", dict[str, str]()
+
+    def take(piece: str) -> None:
+        """A large queue prints tens of megabytes, most of it the same cells again."""
+        nonlocal rest
+        *whole, rest = (rest + piece).split(end)
+        cells.extend(map(known.setdefault, whole, whole))
+
     # In the environment, because any user can read a command line.
-    outcome = commands.attempt("squeue", *_PLAIN, *options, variables={"SQUEUE_FORMAT2": layout})
+    outcome = commands.attempt("squeue", *_PLAIN, *options, variables={"SQUEUE_FORMAT2": layout}, take=take)
     if "Invalid job format" in outcome.stderr:
         raise _UnknownField(outcome.complaint)
     if not outcome.ok:
         raise SchedulerError(outcome.complaint)
-    *cells, rest = f"\n{outcome.stdout}".split(end)
     ids = cells[:: len(columns)]
     if rest != "\n" or len(cells) % len(columns) or not all(job.startswith("\n") for job in ids):
         raise SchedulerError("squeue's output is cut short, or is not in the format that was asked for")
@@ -166,8 +175,9 @@ def _with_exclusions(commands: Commands, config: Config, table: Table) -> Table:
     # An array's list of indexes may have changed since the first call.
     excluded = {job.partition("[")[0]: nodes for job, nodes in _EXCLUSION.findall(shown)}
     last = slice(table.width - 1, None, table.width)
+    joined = cache(lambda request, nodes: f"{request}{table.joint}{nodes}")
     table.cells[last] = [
-        f"{request}{table.joint}{excluded.get(job.partition('[')[0], '')}"
+        joined(request, excluded.get(job.partition("[")[0], ""))
         for job, request in zip(table.cells[:: table.width], table.cells[last], strict=True)
     ]
     return table

@@ -1,8 +1,6 @@
 """Reads the nodes, and then the jobs, so that a job that lands between the two is seen."""
 
 import os
-import pwd
-import re
 import time
 from collections import Counter
 from collections.abc import Callable, Collection
@@ -12,7 +10,7 @@ from typing import TypeVar
 from nodeops.errors import SchedulerError
 from nodeops.model import Queue, SchedulerNode, SchedulerView
 from nodeops.schedulers.slurm import cluster
-from nodeops.schedulers.slurm.commands import Commands
+from nodeops.schedulers.slurm.commands import Commands, admin_level
 from nodeops.schedulers.slurm.demand import Surroundings
 from nodeops.schedulers.slurm.jobs import Table, placed_jobs, read_all_jobs, read_holding_jobs
 from nodeops.schedulers.slurm.nodes import NodeText, read_nodes, scheduler_nodes
@@ -102,12 +100,7 @@ class Reader:
         return self._partitions
 
     def _is_operator(self) -> bool:
-        try:
-            user = pwd.getpwuid(os.geteuid()).pw_name
-        except KeyError:
-            return False
-        shown = self._commands.attempt("scontrol", "-o", "show", "assoc_mgr", "flags=users", f"users={user}")
-        return bool(re.search(rf"UserName={re.escape(user)}\(.* AdminLevel=(Operator|Admin)", shown.stdout))
+        return admin_level(self._commands, os.geteuid()).startswith(("Operator", "Admin"))
 
     def _show(self, parse: Callable[[str], T], what: str, *options: str) -> T:
         text = self._commands.output("scontrol", "--all", *options, "show", what)

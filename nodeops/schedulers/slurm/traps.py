@@ -1,12 +1,11 @@
 """What in Slurm's live configuration would work against the settings. Only what would bite is an error."""
 
 import os
-import pwd
 import re
 from collections.abc import Iterator
 
 from nodeops.model import SCHEDULER, Finding, Level
-from nodeops.schedulers.slurm.commands import Commands
+from nodeops.schedulers.slurm.commands import Commands, admin_level
 from nodeops.schedulers.slurm.conf import WIDEST, showing_cloud_nodes
 from nodeops.schedulers.slurm.hook_traps import hook_traps
 from nodeops.schedulers.slurm.live import Live, node_list, read_config, read_live
@@ -19,7 +18,7 @@ _LONGEST_SOCKET_PATH = 107
 def check(commands: Commands, settings: Settings) -> list[Finding]:
     live = read_config(commands)
     uid = os.geteuid()
-    level = "Administrator" if uid in (0, live.config.slurm_uid) else _admin_level(commands, uid)
+    level = "Administrator" if uid in (0, live.config.slurm_uid) else admin_level(commands, uid)
     findings = list(rights_traps(live, level))
     # Slurm would refuse the other reads, or answer with less than there is.
     if level.startswith(("Admin", "Operator")) or live.config.private.isdisjoint({"nodes", "partitions"}):
@@ -48,16 +47,6 @@ def rights_traps(live: Live, admin_level: str) -> Iterator[Finding]:
         text = f"PrivateData={','.join(sorted(live.config.private))} hides work from this user"
         otherwise = f"PrivateData={kept}" if kept else "remove PrivateData"
         yield Finding(SCHEDULER, Level.ERROR, text, f"run nodeops as SlurmUser ({user}), or {otherwise}")
-
-
-def _admin_level(commands: Commands, uid: int) -> str:
-    try:
-        user = pwd.getpwuid(uid).pw_name
-    except KeyError:
-        return ""
-    shown = commands.attempt("scontrol", "-o", "show", "assoc_mgr", "flags=users", f"users={user}")
-    found = re.search(rf"UserName={re.escape(user)}\(.* AdminLevel=(\w+)", shown.stdout)
-    return found[1] if found else ""
 
 
 def _cluster_traps(settings: Settings, live: Live) -> Iterator[Finding]:
