@@ -76,7 +76,11 @@ def one_pass(context: Context) -> Iterator[Figure]:
     reconcile(context)
     operator.resume()
     cost = cost_of_pass(context.settings)
-    yield f"seconds of a pass that makes {cost.moves} moves", cost.seconds, 1
+    yield (
+        f"seconds until a pass has committed {cost.moves} moves ({cost.with_logging:.2f} logged)",
+        cost.seconds,
+        1,
+    )
     yield "its round trips to Redis", cost.round_trips, 30 + cost.moves / 500
 
 

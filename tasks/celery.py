@@ -13,6 +13,7 @@ from celery.exceptions import OperationalError
 import celeryconfig
 from nodeops.errors import SchedulerError, StoreError
 from nodeops.model import SCHEDULER, provider_poll
+from nodeops.providers import import_adapters
 from nodeops.service.broker import CELERY_OVERRIDES
 from nodeops.settings import Settings
 from nodeops.steps.calls import TryAgain
@@ -90,6 +91,12 @@ def _on_ready(**_: object) -> None:
     poll_at_once(Store(celeryconfig.settings), celeryconfig.settings)
 
 
+def _before_forking(**_: object) -> None:
+    if celeryconfig.settings.provider_queue in app.amqp.queues.consume_from:
+        import_adapters(celeryconfig.settings)
+
+
+signals.celeryd_after_setup.connect(_before_forking)
 signals.worker_ready.connect(_on_ready)
 signals.setup_logging.connect(_set_up_logs)
 signals.task_failure.connect(_log_trouble)

@@ -1,16 +1,25 @@
 """The adapters for clouds and power switches. Each is imported only when the settings use it."""
 
 from collections.abc import Callable
+from importlib import import_module
 
 from nodeops.providers.protocol import PASSING, Provider, ProviderError, Report, Window
 from nodeops.settings import Settings
+from nodeops.settings.providers import PROVIDER_TYPES
 from nodeops.settings.providers.azure import AzureSettings
 from nodeops.settings.providers.command import CommandSettings
 from nodeops.settings.providers.ec2 import Ec2Settings
 from nodeops.settings.providers.gce import GceSettings
 from nodeops.settings.providers.redfish import RedfishSettings
 
-__all__ = ["PASSING", "Provider", "ProviderError", "Report", "open_provider"]
+__all__ = ["PASSING", "Provider", "ProviderError", "Report", "import_adapters", "open_provider"]
+
+
+def import_adapters(settings: Settings) -> None:
+    """Before a worker forks, or each of its processes spends a second on a cloud's library at its first call."""
+    for kind, model in PROVIDER_TYPES.items():
+        if any(type(each) is model for each in settings.providers.values()):
+            import_module(f"{__name__}.{kind}")
 
 
 def open_provider(settings: Settings, name: str, window: Callable[[str, int], Window]) -> Provider:

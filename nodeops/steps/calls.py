@@ -9,6 +9,8 @@ from nodeops.settings import CALLS_PER_PROVIDER
 from nodeops.steps.batch import Batch
 
 BUSY_SECONDS = 0.5
+# Giving so many nodes back would cost two writes of each, and a whole pass.
+_NOT_WORTH_REGROUPING = 100
 
 
 class TryAgain(Exception):
@@ -21,7 +23,7 @@ def _provider(batch: Batch) -> str:
 
 @contextmanager
 def provider_turn(batch: Batch) -> Iterator[bool]:
-    """Whether the batch may call its provider now. If not, its work has been given back."""
+    """Whether the batch may call its provider now. If not, its work has been given back, or is retried."""
     if not batch.records or batch.is_blind():
         yield False
     elif (until := batch.store.throttles.until(_provider(batch))) > batch.now:
@@ -29,6 +31,8 @@ def provider_turn(batch: Batch) -> Iterator[bool]:
         yield False
     else:
         with batch.store.window(f"share:{_provider(batch)}", CALLS_PER_PROVIDER).turn() as admitted:
+            if not admitted and len(batch.records) >= _NOT_WORTH_REGROUPING:
+                raise TryAgain("the provider's share of the worker is full")
             if not admitted:
                 batch.postpone(batch.records, batch.now + BUSY_SECONDS)
             with batch.leased():
