@@ -1,6 +1,6 @@
 BIN := .venv/bin
 # The system tests mostly wait, so more workers than cores pays.
-WORKERS ?= 7
+WORKERS ?= 6
 BENCHMARKS ?= $(basename $(notdir $(shell grep -l '__main__' benchmarks/*.py)))
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 # The tests start hundreds of processes. With this set, each would compile all that it imports.

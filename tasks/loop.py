@@ -34,7 +34,7 @@ def poll_scheduler(rung: bool = False) -> None:
     if (rung and passes.put_off_ring(context())) or not pacing.is_due(context(), rung):
         return
     if poll.poll_scheduler(context()):
-        reconcile.apply_async(expires=_STALE_SECONDS)
+        reconcile.run()  # here, since it is this worker's anyway and a message costs more than a small pass
     elif rung:
         # The poll that is running may have begun before the news.
         context().store.bell.ring(SCHEDULER)

@@ -4,11 +4,11 @@ from collections import Counter
 
 # The longest first. A folder or file matches the first entry that its path begins with.
 FIRST = (
+    "tests/system/oar/",
     "tests/system/clouds/",
     "tests/chaos/",
     "tests/system/test_outages.py",
     "tests/system/policy/test_job_kinds.py",
-    "tests/system/oar/",
     "tests/system/test_main_job.py",
     "tests/system/policy/test_broken_machines.py",
     "tests/system/test_demo.py",
@@ -28,4 +28,9 @@ def longest_first(items):
         place = next((n for n, start in enumerate(FIRST) if item.nodeid.startswith(start)), len(FIRST))
         return place, item.path not in slow, -sizes[item.path], item.path
 
-    return sorted(items, key=rank)
+    files = list(dict.fromkeys(item.path for item in sorted(items, key=rank)))
+    waiting, quick = [path for path in files if path in slow], [path for path in files if path not in slow]
+    # Each running cluster polls, so the quick files are spread among the others and do not all come last.
+    turn = {path: n / len(waiting) for n, path in enumerate(waiting)}
+    turn |= {path: 0.1 + n / len(quick) for n, path in enumerate(quick)}
+    return sorted(items, key=lambda item: (turn[item.path], item.path))

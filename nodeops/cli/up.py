@@ -15,7 +15,7 @@ from nodeops.settings import Settings
 @click.command()
 @click.option("--dry-run", is_flag=True, help="Show what nodeops would do, and change nothing.")
 @pass_service_settings
-def up(settings: Settings, dry_run: bool) -> None:
+def up(settings: Settings, dry_run: bool = False) -> None:
     """Run the service in the foreground.
 
     That is the workers, beat, the dashboard and, unless redis_url is set, a private Redis.

@@ -64,7 +64,6 @@ class Life(Struct, frozen=True, omit_defaults=True):
     job: str = ""  # the job that it was booted for
     together: bool = False  # that job has other nodes too
     launch: str = ""  # the key of its launch, stored before the provider is called
-    made_from: str = ""  # the pool's `launch_digest` at that time
     sent_at: float = 0  # the last call that may have made it
     replayed: bool = False  # that call was not the first
     accepted: bool = False
@@ -78,6 +77,7 @@ class Life(Struct, frozen=True, omit_defaults=True):
     unready_since: float = 0
     joined: bool = False
     joined_at: float = 0
+    made_from: str = ""  # the pool's `launch_digest` when its launch was stored
 
 
 class Rest(Struct, frozen=True):

@@ -25,7 +25,7 @@ def poll_trouble(polls: Mapping[str, Poll], name: str, settings: Settings, now: 
             if poll.rest > settings.stale_after
             else ""
         )
-        return f"{what} was last read {duration(now - poll.read_at)} ago{slow if name == SCHEDULER else ''}"
+        return f"{what} was last read {duration(now - poll.read_at)} ago{slow}"
     return None
 
 

@@ -1,6 +1,6 @@
 """The `[scheduler]` table, by its `type`."""
 
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 from pydantic import model_validator
 
@@ -9,6 +9,9 @@ from nodeops.settings.values import FilePath, Interval, Section
 
 
 class SchedulerBase(Section):
+    # One daemon answers our reads and schedules the jobs, so polls leave it a rest. OAR's reads go to its database.
+    is_slowed_by_reads: ClassVar[bool] = False
+
     conf: FilePath | None = None
     bin_dir: FilePath | None = None
     timeout: Interval = 60
@@ -18,6 +21,8 @@ class SchedulerBase(Section):
 
 
 class SlurmSettings(SchedulerBase):
+    is_slowed_by_reads = True
+
     type: Literal["slurm"] = "slurm"
 
     def check_pool(self, pool: Pool) -> None:

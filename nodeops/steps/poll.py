@@ -93,7 +93,8 @@ def _poll(
             _record_failure(context, name, last, began, error)
             return _Found.NEWS
         took, cpu = store.now() - began, watch.cpu()
-        waits = (*last.waits[-1:], watch.waited(took))
+        needs_rest = name == SCHEDULER and context.settings.scheduler.is_slowed_by_reads
+        waits = (*last.waits[-1:], watch.waited(took)) if needs_rest else ()
         changed = store.views.put(name, Poll(began, began, took, cpu=cpu, waits=waits), view)
     if last.error:
         store.throttles.relax(name)

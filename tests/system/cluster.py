@@ -244,7 +244,7 @@ class Cluster:
 
     def wait(self, condition, timeout=60):
         __tracebackhide__ = True
-        return wait_for(condition, timeout, interval=0.2)
+        return wait_for(condition, timeout, interval=0.3)
 
     def wait_job(self, job, state, timeout=60):
         self.wait(lambda: self.slurm.job_state(job) == state, timeout)
@@ -316,7 +316,7 @@ class Cluster:
             "start": [self.gates.wrap("start", *self.power.start[:-1]), "{node}"],
             "stop": [self.gates.wrap("stop", *self.power.stop[:-1]), "{node}"],
             "list": [self.gates.wrap("list", *self.power.list)],
-            "poll_interval": 1,
+            "poll_interval": 3,
             "list_lag": 1,
             "hardware": False,
         }

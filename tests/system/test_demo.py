@@ -69,21 +69,16 @@ def demo(tmp_path, free_port):
     return start
 
 
-def test_one_wave_goes_from_zero_nodes_back_to_zero(demo):
-    with demo("--once") as run:
-        run.assert_ends_cleanly(0, 220)
-        for pool in ("large", "himem"):
-            assert run.said(rf"completed on {pool}\d")
-        assert run.said("All 5 jobs completed")
-
-
-def test_one_wave_fails_if_a_job_does_not_complete(demo):
+def test_one_wave_uses_each_pool_and_fails_if_a_job_does_not_complete(demo):
+    """`make check-install` runs the wave that succeeds."""
     with demo("--once") as run:
         conf = shlex.split(run.said(r"SLURM_CONF=(\S+)")[1])[0]
         job = run.said(r"job (\d+) +submitted")[1]
         subprocess.run(["scancel", job], env=os.environ | {"SLURM_CONF": conf}, check=True)
         run.assert_ends_cleanly(1, 220)
         assert run.said(f"job {job} is CANCELLED")
+        for pool in ("large", "himem"):
+            assert run.said(rf"completed on {pool}\d")
 
 
 def test_ctrl_c_while_jobs_run_leaves_nothing_behind(demo):

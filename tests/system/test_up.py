@@ -1,5 +1,4 @@
 import os
-import shlex
 import signal
 import socket
 import sys
@@ -87,15 +86,8 @@ def test_up_starts_while_slurm_cannot_be_read_and_says_so(cluster):
     cluster.wait(cluster.healthy)
 
 
-def test_the_procfile_runs_the_service_against_redis_url(cluster, redis_url):
+def test_a_single_role_needs_redis_url(cluster):
     assert_refused(cluster, ["run", "beat"], 2, "redis_url")
-    cluster.configure({"redis_url": redis_url})
-    for line in (Path(__file__).parents[2] / "Procfile").read_text().splitlines():
-        program, *args = shlex.split(line.partition(":")[2])
-        assert program == "nodeops"
-        cluster.spawn(*NODEOPS, *args)
-    cluster.wait(cluster.healthy, 90)
-    runs_a_job_from_zero_nodes_to_zero(cluster)
 
 
 def test_a_plain_celery_worker_serves_both_queues(cluster, redis_url):

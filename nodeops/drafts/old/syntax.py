@@ -16,6 +16,8 @@ _QUOTED = re.compile(r"""(["'])(.*?)\1\s*(?:[#;].*)?""")
 _COMMENT = re.compile(r"(?:^|[ \t])[#;].*", re.MULTILINE)
 _MERGE, _NULL = "tag:yaml.org,2002:merge", "tag:yaml.org,2002:null"
 _MOST_ENTRIES = 200_000
+_DEEPEST = 50
+_TOO_DEEP = "an alias holds itself, or the YAML is nested too deeply"
 
 
 def read_ini(text: str) -> Entry:
@@ -112,7 +114,7 @@ def read_yaml(text: str) -> Entry:
         line = text.count("\n", 0, error.position) + 1
         raise BadFile(f"line {line}: holds a control character") from None
     except RecursionError:
-        raise BadFile("an alias holds itself, or the YAML is nested too deeply") from None
+        raise BadFile(_TOO_DEEP) from None
 
 
 def _without_tabs(text: str) -> str:
@@ -121,19 +123,21 @@ def _without_tabs(text: str) -> str:
     return text if re.search(r"^ +[^\s#]", text, re.MULTILINE) else text.replace("\t", "  ")
 
 
-def _grow(entry: Entry, node: yaml.Node, made: Iterator[int]) -> Entry:
+def _grow(entry: Entry, node: yaml.Node, made: Iterator[int], depth: int = 0) -> Entry:
+    if depth > _DEEPEST:
+        raise BadFile(_TOO_DEEP)
     if next(made) > _MOST_ENTRIES:
         raise BadFile(f"line {entry.line}: the file and its aliases make over {_MOST_ENTRIES:,} keys")
     if isinstance(node, yaml.MappingNode):
         for key, value in _pairs(node):
             place = f"{entry.place}.{key.value}" if entry.place else key.value
             child = Entry(key.value, place, key.start_mark.line + 1, origin=key)
-            entry.children.append(_grow(child, value, made))
+            entry.children.append(_grow(child, value, made, depth + 1))
     elif isinstance(node, yaml.SequenceNode):
         entry.is_list = True
         for index, value in enumerate(node.value):
             child = Entry(str(index), f"{entry.place}[{index}]", value.start_mark.line + 1)
-            entry.children.append(_grow(child, value, made))
+            entry.children.append(_grow(child, value, made, depth + 1))
     elif node.tag != _NULL:
         entry.text = node.value.strip()
     return entry

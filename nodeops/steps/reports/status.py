@@ -1,5 +1,7 @@
 """The cluster at a glance."""
 
+from collections.abc import Sequence
+
 from nodeops import hostlist
 from nodeops.lifecycle import State
 from nodeops.model import ALL_POOLS
@@ -41,8 +43,8 @@ class IntentionReport(Report):
 
 class StatusReport(Report):
     cluster: str
-    dry_run: bool
-    would: list[IntentionReport]
+    dry_run: bool = False
+    would: Sequence[IntentionReport] = ()
     time: float
     last_pass: float | None
     problems: list[str]

@@ -15,7 +15,7 @@ def cloud_cluster(name, nodes, settings, conf=(), start=True, **more):
             cloud.address = "127.0.0.1"
             cluster.cloud = cloud
             cluster.env |= cloud.environment()
-            provider = cloud.provider_settings() | {"poll_interval": 1, "list_lag": 4, "timeout": 10}
+            provider = cloud.provider_settings() | {"poll_interval": 3, "list_lag": 4, "timeout": 10}
             cluster.configure({"providers": {"cloud": provider}, **settings(cloud)})
             if start:
                 cluster.up()

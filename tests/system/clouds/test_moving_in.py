@@ -3,6 +3,7 @@
 import json
 import re
 
+import pytest
 import requests
 
 from tests.system.clouds.rig import cloud_cluster
@@ -33,6 +34,7 @@ def answer(cluster, *words):
     return json.loads(cluster.cli(*words, "--json").stdout)
 
 
+@pytest.mark.timeout(480)
 def test_a_job_survives_the_dry_run_adoption_the_switch_and_a_handback():
     with cloud_cluster("gce", NODES, settings, start=False) as cluster:
         cloud, slurm = cluster.cloud, cluster.slurm

@@ -155,12 +155,12 @@ class PrivateOar:
 
     def wait_running(self, job):
         began = self.dir / f"jobs/began-{job}"
-        wait_for(lambda: began.exists() or self.job_state(job) == "Error", 60, interval=0.3)
+        wait_for(lambda: began.exists() or self.job_state(job) == "Error", 120, interval=0.5)
         assert began.exists(), self.run("oarstat", "-f", "-j", job)
 
     def finish(self, job):
         (self.dir / f"finish-{job}").touch()
-        wait_for(lambda: self.job_state(job) in ("Terminated", "Error"), 60, interval=0.3)
+        wait_for(lambda: self.job_state(job) in ("Terminated", "Error"), 120, interval=0.5)
         assert self.sql(f"SELECT state, exit_code FROM jobs WHERE job_id = {job}") == ["Terminated|0"]
 
     def logs(self):

@@ -18,7 +18,7 @@ _SETTINGS = """\
 cluster = "lab"
 state_dir = "state"
 poll_interval = 2
-lease = 10
+lease = 30
 
 [scheduler]
 type = "oar"
@@ -29,7 +29,7 @@ type = "command"
 start = ["{switch}", "on", "{{node}}"]
 stop = ["{switch}", "off", "{{node}}"]
 list = ["ls", "{dir}/on"]
-poll_interval = 1
+poll_interval = 3
 list_lag = 1
 
 [pools.main]

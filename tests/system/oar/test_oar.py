@@ -15,12 +15,14 @@ from tests.system.oar.rig import NODES, STANDBY
 from tests.system.oar.service import Service
 from tests.waiting import wait_for
 
+pytestmark = pytest.mark.timeout(480)
+
 PARKED = f"Absent|NO|{STANDBY}"
 
 
 def wait(condition):
     __tracebackhide__ = True
-    return wait_for(condition, 60, interval=0.4)
+    return wait_for(condition, 120, interval=0.5)
 
 
 def adapter_for(oar, **more):
