@@ -1,5 +1,6 @@
 """Beat, which also answers the bell. A task for each look at it would cost an idle cluster a twentieth of a core."""
 
+import time
 from contextlib import suppress
 from typing import Any
 
@@ -18,6 +19,7 @@ class Scheduler(beat.Scheduler):  # type: ignore[misc]
     """It has no file or lock to go stale."""
 
     _planned_for = (celeryconfig.settings, "")
+    _next_entry_at = 0.0
 
     def tick(self, *args: Any, **kwargs: Any) -> float:
         now = context()
@@ -25,8 +27,12 @@ class Scheduler(beat.Scheduler):  # type: ignore[misc]
             self._planned_for = now.settings, now.refusal
             self.merge_inplace(celeryconfig.schedule_for(now.settings))
             self.populate_heap()
+            self._next_entry_at = 0
             poll_at_once(now.store, now.settings)
         # The scheduled tasks report a lost Redis, and a lost ring costs one poll interval.
         with suppress(StoreError, OperationalError):
-            answer(now.store.bell.take())
-        return min(float(super().tick(*args, **kwargs)), _LOOK_SECONDS)
+            answer(now, now.store.bell.take())
+        if time.monotonic() >= self._next_entry_at:
+            pause = float(super().tick(*args, **kwargs))
+            self._next_entry_at = time.monotonic() + pause
+        return min(self._next_entry_at - time.monotonic(), _LOOK_SECONDS)

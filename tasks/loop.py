@@ -5,6 +5,7 @@ from msgspec import to_builtins
 from nodeops.model import SCHEDULER, provider_poll
 from nodeops.steps import health, pacing, poll
 from nodeops.steps import reconcile as passes
+from nodeops.steps.context import Context
 from nodeops.store import PASS
 from tasks import machines
 from tasks.celery import context, task
@@ -15,16 +16,16 @@ _STALE_SECONDS = 30
 @task()
 def tick() -> None:
     """Shows that beat reaches a worker, and hears the hooks on a host that runs no beat."""
-    answer(context().store.bell.answer())
+    answer(context(), context().store.bell.answer())
 
 
-def answer(rung: list[str]) -> None:
+def answer(now: Context, rung: list[str]) -> None:
     if PASS in rung:
         reconcile.apply_async(expires=_STALE_SECONDS)
     # A dry run must not take a ring that was meant for a real service.
-    if (not context().settings.dry_run and context().store.bell_pull.was_pulled()) or SCHEDULER in rung:
+    if (not context().settings.dry_run and now.store.bell_pull.was_pulled()) or SCHEDULER in rung:
         poll_scheduler.apply_async(kwargs={"rung": True}, expires=_STALE_SECONDS)
-    for name in context().settings.providers:
+    for name in now.settings.providers:
         if provider_poll(name) in rung:
             poll_provider.apply_async((name,), expires=_STALE_SECONDS)
 

@@ -29,9 +29,9 @@ class Poll(Struct, frozen=True, omit_defaults=True):
 
     @property
     def rest(self) -> float:
-        """From the start of one read to the next, so that the scheduler works for us a tenth of the time."""
+        """From the start of one read to the next, so that the scheduler works for us under a tenth of the time."""
         # A wait far longer than the one before is somebody else's work, until it happens again.
-        return 10 * min(self.waits[-1], 4 * self.waits[-2]) if len(self.waits) > 1 else 0
+        return 12 * min(self.waits[-1], 4 * self.waits[-2]) if len(self.waits) > 1 else 0
 
 
 class PoolHealth(Struct, frozen=True, omit_defaults=True):

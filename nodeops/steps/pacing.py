@@ -11,7 +11,8 @@ from nodeops.model import SCHEDULER, Poll, PoolSummary, Snapshot
 from nodeops.steps.context import Context
 
 _HURRIED_SECONDS = 1
-_DEAR_CPU_SECONDS = 0.1
+# A read is dear if it takes so long, and not just because the host is crowded.
+_DEAR_CPU_SECONDS, _MANY_NODES = 0.1, 200
 _AT_REST = (State.OFF, State.IDLE, State.BLACKLISTED)
 
 
@@ -44,7 +45,9 @@ def is_due(context: Context, rung: bool) -> bool:
 
 def is_dozing(context: Context, last: Poll, now: float) -> bool:
     """A large cluster at rest is read whole, and planned for, only now and then. `last` is the scheduler's."""
-    if last.error or last.cpu < _DEAR_CPU_SECONDS or now > last.read_at + context.settings.stale_after / 3:
+    if last.cpu < _DEAR_CPU_SECONDS or len(context.settings.pool_of) < _MANY_NODES:
+        return False
+    if last.error or now > last.read_at + context.settings.stale_after / 2:
         return False
     summary = context.store.passes.summary()
     if summary is None or summary.at < last.read_at or summary.waiting_jobs:
@@ -87,9 +90,9 @@ def soonest(name: str, last: Poll) -> float:
 
 
 def _is_at_rest(pool: PoolSummary) -> bool:
-    """No machine is changing, and no idle timer can end one."""
+    """No machine is changing, none is lacking, and no idle timer can end one."""
     changing = any(count for state, count in pool.nodes.items() if state not in _AT_REST)
-    return not changing and pool.nodes[State.IDLE] <= max(pool.min_nodes, pool.spare_nodes)
+    return not changing and pool.nodes[State.IDLE] == max(pool.min_nodes, pool.spare_nodes)
 
 
 def _may_have_jobs(context: Context) -> bool:

@@ -12,7 +12,7 @@ from nodeops.steps.context import Context
 from nodeops.steps.reconcile import reconcile
 from nodeops.steps.requests import Requests
 
-PARKED = SchedulerView({"n1": SchedulerNode("n1", down=True, ours="off")})
+PARKED = SchedulerView({f"n{n}": SchedulerNode(f"n{n}", down=True, ours="off") for n in range(1, 201)})
 
 
 class Scheduler:
@@ -31,7 +31,7 @@ class Scheduler:
 @pytest.fixture
 def context(redis_url, tmp_path):
     rack = {"type": "command", "start": ["true"], "stop": ["true"], "list": ["true"]}
-    table = {"providers": {"rack": rack}, "pools": {"small": {"provider": "rack", "nodes": "n1"}}}
+    table = {"providers": {"rack": rack}, "pools": {"small": {"provider": "rack", "nodes": "n[1-200]"}}}
     context = Context(
         settings_from({"cluster": "lab", "redis_url": redis_url, "state_dir": tmp_path, **table})
     )
@@ -80,7 +80,7 @@ def test_time_spent_queueing_for_a_core_is_not_held_against_the_scheduler(monkey
 
 @pytest.mark.parametrize(
     ("waits", "ago", "due"),
-    [((3, 3), 20, False), ((3, 3), 31, True), ((1, 3), 20, False), ((0.01, 30), 31, True), ((), 0, True)],
+    [((3, 3), 20, False), ((3, 3), 37, True), ((1, 3), 20, False), ((0.01, 30), 31, True), ((), 0, True)],
 )
 @pytest.mark.parametrize("rung", [False, True])
 def test_the_scheduler_works_for_us_a_tenth_of_the_time_at_most(context, waits, ago, due, rung):
@@ -120,7 +120,7 @@ def test_a_glance_that_shows_a_job_or_fails_brings_a_whole_read(context, jobs):
     assert pacing.is_due(context, rung=False)
 
 
-@pytest.mark.parametrize(("ago", "cpu"), [(41, 0.5), (10, 0.03)])
+@pytest.mark.parametrize(("ago", "cpu"), [(61, 0.5), (10, 0.03)])
 def test_an_old_view_or_a_cheap_one_is_read_again(context, ago, cpu):
     last_read(context, ago, cpu=cpu)
 
