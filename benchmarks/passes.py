@@ -100,10 +100,13 @@ def main() -> int:
     with PrivateRedis() as server, tempfile.TemporaryDirectory() as folder:
 
         def measure(nodes: int, state: State) -> Cost:
-            own = {"redis_url": server.url, "state_dir": Path(folder)}
+            # Beside an earlier mirror, an empty Redis would be a loss of data, and the pass would only observe.
+            own = {"redis_url": server.url, "state_dir": Path(tempfile.mkdtemp(dir=folder))}
             settings = make_settings(nodes, {}).model_copy(update=own)
             _fill(settings, state)
-            return cost_of_pass(settings)
+            cost = cost_of_pass(settings)
+            assert cost.moves or state is not State.OFF, "the pass started nothing"
+            return cost
 
         for name, state in CASES.items():
             sizes = (options.nodes, options.nodes * options.scale)
