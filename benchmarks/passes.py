@@ -5,7 +5,6 @@ python -m benchmarks.passes [--nodes 10000] [--scale 10] [--repeats 3]
 Each runs in a new process, so nothing is cached, and collects garbage and logs as a worker does.
 """
 
-import argparse
 import multiprocessing
 import os
 import sys
@@ -19,7 +18,7 @@ import psutil
 import redis
 from redis.connection import AbstractConnection
 
-from benchmarks.plan import JOBS_PER_NODE, make_queue, make_settings, make_snapshot
+from benchmarks.plan import JOBS_PER_NODE, make_queue, make_settings, make_snapshot, size_options
 from nodeops import logs
 from nodeops.collector import collect_less_often
 from nodeops.lifecycle import State
@@ -88,11 +87,7 @@ def _fill(settings: Settings, state: State) -> None:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--nodes", type=int, default=10_000)
-    parser.add_argument("--scale", type=int, default=10)
-    parser.add_argument("--repeats", type=int, default=3)
-    options = parser.parse_args()
+    options = size_options(__doc__)
     most, met = TARGET_GROWTH * options.scale, True
     print(
         f"targets: {TARGET_SECONDS} s; {most:g} times the time and memory at {options.scale} times the size"

@@ -130,12 +130,16 @@ def megabytes_of(snapshot: Snapshot, settings: Settings) -> float:
     return peak / 1e6
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+def size_options(description: str | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--nodes", type=int, default=10_000)
     parser.add_argument("--scale", type=int, default=10)
     parser.add_argument("--repeats", type=int, default=3)
-    options = parser.parse_args()
+    return parser.parse_args()
+
+
+def main() -> int:
+    options = size_options(__doc__)
     collect_less_often()  # as the service does
     most = TARGET_GROWTH * options.scale
     print(f"{options.nodes} nodes, {options.nodes * JOBS_PER_NODE} jobs, {SHAPES} shapes; best CPU time")

@@ -33,8 +33,7 @@ def pass_settings(command: Callable[Concatenate[Settings, Options], Result]) -> 
 
     @wraps(command)
     def with_settings(*args: Options.args, **kwargs: Options.kwargs) -> Result:
-        path = click.get_current_context().find_root().params.get("config")
-        settings = load_settings(path)
+        settings = load_settings(_settings_file())
         if is_dry_run_marked(settings.state_dir, settings.cluster):
             settings = settings.model_copy(update={"dry_run": True})
         try:
@@ -56,10 +55,13 @@ def pass_service_settings(
 
     @wraps(command)
     def with_settings(*args: Options.args, **kwargs: Options.kwargs) -> Result:
-        file = settings_path(click.get_current_context().find_root().params.get("config"))
-        return command(settings_for_start(file), *args, **kwargs)
+        return command(settings_for_start(_settings_file()), *args, **kwargs)
 
     return with_settings
+
+
+def _settings_file() -> Path:
+    return settings_path(click.get_current_context().find_root().params.get("config"))
 
 
 def _is_gone(socket: Path) -> bool:

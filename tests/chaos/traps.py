@@ -1,12 +1,13 @@
 """Catches one call of a program that a worker runs, so that a fault can strike at that very instant."""
 
-import shlex
 import uuid
 from contextlib import contextmanager
 
 import psutil
 
 # The rename lets only one call spring a trap. `lose` does the work, and then reports a failure.
+from tests.system.gates import write_wrapper
+
 _WRAPPER = """\
 #!/bin/sh
 for trap in {folder}/*.armed; do
@@ -54,11 +55,7 @@ class Traps:
         folder.mkdir()
 
     def wrap(self, name, *program):
-        script = self._folder / name
-        folder = shlex.quote(str(self._folder))
-        script.write_text(_WRAPPER.format(folder=folder, name=name, program=shlex.join(program)))
-        script.chmod(0o700)
-        return str(script)
+        return write_wrapper(_WRAPPER, self._folder, name, program)
 
     @contextmanager
     def set(self, when, pattern):

@@ -23,6 +23,15 @@ exec {program} "$@"
 """
 
 
+def write_wrapper(template, folder, name, program):
+    script = folder / name
+    script.write_text(
+        template.format(folder=shlex.quote(str(folder)), name=name, program=shlex.join(program))
+    )
+    script.chmod(0o700)
+    return str(script)
+
+
 class Gate:
     def __init__(self, rule):
         self._rule, self._caught = rule, rule.with_suffix(".rule.caught")
@@ -52,11 +61,7 @@ class Gates:
 
     def wrap(self, name, *program):
         """Returns the path of a script that runs ``program``, with its own arguments added."""
-        script = self.folder / name
-        folder = shlex.quote(str(self.folder))
-        script.write_text(_WRAPPER.format(folder=folder, name=name, program=shlex.join(program)))
-        script.chmod(0o700)
-        return str(script)
+        return write_wrapper(_WRAPPER, self.folder, name, program)
 
     def holding(self, name, pattern="*"):
         """Matching calls hang until the block ends, and then go ahead."""
