@@ -46,6 +46,8 @@ class Job(Struct, frozen=True, array_like=True, gc=False):
     rank: int  # its place in the whole queue; the lowest starts first
     count: int = 1  # how many of it could run now, after array throttles
     pending: int = 1  # how many are pending in all; it falls as an array makes progress
+    owner: str = ""  # its user, account and QOS, which decide what the scheduler allows it
+    lacks_resources: bool = False  # the scheduler's reason is a lack of nodes, and not a job ahead of it
 
 
 class JobGroup(Struct, frozen=True, omit_defaults=True):
@@ -54,6 +56,7 @@ class JobGroup(Struct, frozen=True, omit_defaults=True):
     parts: tuple[Shape, ...]  # several for a heterogeneous job
     jobs: tuple[Job, ...]
     licences: tuple[tuple[str, int], ...] = ()  # that each needs
+    limits: tuple[tuple[str, int], ...] = ()  # what each uses of the limits in `Queue.left_under_limits`
 
 
 class Wait(Struct, frozen=True):
@@ -67,6 +70,8 @@ class Queue(Struct, frozen=True, omit_defaults=True):
     groups: tuple[JobGroup, ...] = ()
     blocked: tuple[Wait, ...] = ()  # pending for a cause that no node would cure
     free_licences: dict[str, int] = {}
+    # What the scheduler's accounting limits leave, each under its words: "MaxJobs=2 of user ann in account lab".
+    left_under_limits: dict[str, int] = {}
 
 
 class PlacedJob(Struct, frozen=True, omit_defaults=True, gc=False):

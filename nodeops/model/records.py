@@ -130,6 +130,7 @@ class NodeRecord(Struct, frozen=True, omit_defaults=True, gc=False):
     shutdown: Shutdown | None = None
     old_registration: str = ""  # the node's, when it last had no machine
     give_back: str = ""  # why its jobs are being handed back
+    claim: str = ""  # an administrator's reason, kept in case the scheduler overwrites it with its own
     failed_at: float = 0  # its last failed or refused boot; such nodes are tried last
 
     # What the operator wants

@@ -91,7 +91,9 @@ class Line:
     def __init__(self, group: JobGroup, jobs: Sequence[Job], matcher: Matcher, alone: bool) -> None:
         self.parts = [Part(shape, matcher, alone) for shape in group.parts]
         self.single = len(self.parts) == 1 and self.parts[0].ask.most_nodes == 1
-        self.licences = [(name, count) for name, count in group.licences if count > 0]
+        # An accounting limit is counted just like a licence: a job takes its share once it is placed.
+        self.licences = [(name, count) for name, count in (*group.licences, *group.limits) if count > 0]
+        self.limits = {name for name, _ in group.limits}
         self.ids = [job.id for job in jobs]
         self.ranks = [job.rank for job in jobs]
         counts = [job.count for job in jobs]

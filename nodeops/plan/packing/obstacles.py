@@ -30,6 +30,8 @@ class Obstacles:
         """`units` is how many of the line's jobs are left that licences would let start."""
         for name, count in line.licences:
             if (free := max(licences.get(name, count), 0)) < count:
+                if name in line.limits:
+                    return Obstacle(f"it would exceed {name}", wants_nodes=False)
                 reason = f"needs {count} of licence {name}; {free} {'is' if free == 1 else 'are'} free"
                 return Obstacle(reason, wants_nodes=False)
         off = {

@@ -38,7 +38,7 @@ def cover(
         lines, throttled = lines_of(queue, fleet, exceptions)
         start = budget.copy()
         _charge(start, assumed, pools)
-        best = _Search(lines, fleet, start, queue.free_licences).best
+        best = _Search(lines, fleet, start, queue.free_licences | queue.left_under_limits).best
         result = answer(best, lines, throttled, budget)
         if not (assumed or best.borrowed or draining):
             break

@@ -21,6 +21,10 @@ class Config:
     suspend_exempt_nodes: frozenset[str] = frozenset()
     suspend_exempt_partitions: frozenset[str] = frozenset()
     private: frozenset[str] = frozenset()  # which of the things that we read are hidden from ordinary users
+    enforces: frozenset[str] = (
+        frozenset()
+    )  # AccountingStorageEnforce: "associations", "limits", "safe" and so on
+    started_at: int = 0  # when slurmctld last started
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,7 @@ class Partition:
     exclusive: bool = False
     suspends: bool | None = None  # its own SuspendTime is finite; None if it has none
     default_memory_per_cpu_mb: int = 0
+    qos: str = ""
 
 
 @dataclass(frozen=True)
@@ -63,6 +68,8 @@ def parse_config(text: str) -> Config:
         suspend_exempt_nodes=_exempt_nodes(found.get("SuspendExcNodes", "")),
         suspend_exempt_partitions=frozenset(values.words(found.get("SuspendExcParts", ""))),
         private=frozenset(private & {"jobs", "nodes", "partitions", "reservations"}),
+        enforces=frozenset(values.words(found.get("AccountingStorageEnforce", "").lower())) - {"none"},
+        started_at=int(started) if (started := found.get("BOOT_TIME", "")).isdecimal() else 0,
     )
 
 
@@ -88,6 +95,7 @@ def parse_partitions(text: str) -> dict[str, Partition]:
             exclusive=found["OverSubscribe"] == "EXCLUSIVE" or found.get("Exclusive") in ("NODE", "TOPO"),
             suspends=_is_finite(found.get("SuspendTime", "")),
             default_memory_per_cpu_mb=values.number(found.get("DefMemPerCPU", "")),
+            qos=values.given(found.get("QoS", "")),
         )
         for found in records
     }

@@ -52,6 +52,7 @@ class Request(NamedTuple):
     time_limit: str = ""
     min_time: str = ""
     qos: str = ""
+    account: str = ""
     sharing: str = ""
     excluded: str = ""
 
@@ -60,7 +61,7 @@ _REQUEST = (
     *("Partition", "MaxNodes", "NumCPUs", "NumTasks", "cpus-per-task", "NTPerNode", "MinCpus", "MinMemory"),
     *("MinTmpDisk", "tres-alloc", "tres-per-node", "tres-per-job", "tres-per-task", "tres-per-socket"),
     *("mem-per-tres", "cpus-per-tres", "Sockets", "Threads", "Feature", "ReqNodes"),
-    *("Reservation", "Licenses", "TimeLimit", "MinTime", "QOS"),
+    *("Reservation", "Licenses", "TimeLimit", "MinTime", "QOS", "Account"),
 )
 
 

@@ -15,8 +15,7 @@ from nodeops.schedulers.slurm.demand import Surroundings
 from nodeops.schedulers.slurm.jobs import Table, placed_jobs, read_all_jobs, read_holding_jobs
 from nodeops.schedulers.slurm.nodes import NodeText, read_nodes, scheduler_nodes
 from nodeops.schedulers.slurm.power import with_power
-from nodeops.schedulers.slurm.queue import build_queue
-from nodeops.schedulers.slurm.spread import SpreadFinder
+from nodeops.schedulers.slurm.queue_reader import QueueReader
 
 T = TypeVar("T")
 
@@ -29,7 +28,7 @@ class Reader:
         self._power_saving = power_saving
         self._partitions: dict[str, cluster.Partition] = {}
         self._partitions_expire = 0.0
-        self._spread = SpreadFinder(commands)
+        self._queue = QueueReader(commands)
         self._unknown_fields: set[str] = set()
         self._config: cluster.Config | None = None
         self._config_expires = 0.0
@@ -53,7 +52,7 @@ class Reader:
                 ),
                 coming_reservations={one.name: one.start - now for one in reservations if one.start > now},
             )
-            queue = build_queue(table, around, now, self._spread.unlimited)
+            queue = self._queue.read(table, around, now)
         return SchedulerView(nodes, queue, settle=2 * config.message_timeout)
 
     def inspect(self, names: Collection[str]) -> dict[str, SchedulerNode]:
