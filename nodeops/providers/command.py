@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from ipaddress import ip_address
 from typing import Any
 
 from nodeops import processes
@@ -46,14 +47,36 @@ class CommandProvider:
         outcome = processes.run(command, self._settings.timeout, env=_environment(secrets))
         if not outcome.ok:
             raise ProviderError(FailureKind.OUTCOME_UNKNOWN, f"list: {_complaint(outcome, secrets)}")
-        lines = outcome.stdout.removeprefix("\ufeff").splitlines()
-        # Such a line may say that a machine is off, or that the list is broken. Neither is to be guessed.
-        if odd := next((line for line in lines if len(line.split()) > 1), None):
-            shown = _hide(odd, secrets).strip()[:100]
-            raise ProviderError(
-                FailureKind.REJECTED, f"list must print one node name a line, but printed {shown!r}"
-            )
-        return [Machine(name, name) for name in sorted({line.strip() for line in lines} - {""})]
+        addresses: dict[str, str] = {}
+        for line in outcome.stdout.removeprefix("\ufeff").splitlines():
+            if not line.strip():
+                continue
+            name, address = self._name_and_address(line, secrets)
+            known = addresses.get(name, "")
+            if known and address and known != address:
+                message = f"list printed two addresses for {name}: {known} and {address}"
+                raise ProviderError(FailureKind.REJECTED, _hide(message, secrets))
+            addresses[name] = known or address
+        return [Machine(name, name, address=address) for name, address in sorted(addresses.items())]
+
+    def _name_and_address(self, line: str, secrets: Secrets) -> tuple[str, str]:
+        """Read one line of the list. The address is empty if the line gives none."""
+        name, *others = line.split()
+        if not others:
+            return name, ""
+        address = _ip_address(others[0]) if len(others) == 1 else None
+        if address and not self._settings.hardware:
+            return name, address
+        # Any other word may say that a machine is off, or that the list is broken. Neither is to be guessed.
+        if not self._settings.hardware:
+            rule = "list must print one node name a line, with at most an IP address after it"
+        elif address:
+            # It may well be the BMC's, and it would replace the working NodeAddr in slurm.conf.
+            rule = "list may print addresses only with hardware = false"
+        else:
+            rule = "list must print one node name a line"
+        shown = _hide(line, secrets).strip()[:100]
+        raise ProviderError(FailureKind.REJECTED, f"{rule}, but printed {shown!r}")
 
     def _is_on(self, command: Sequence[str], node: str, secrets: Secrets) -> bool:
         outcome = self._run(command, node, self._settings.status_timeout, secrets)
@@ -80,6 +103,18 @@ class CommandProvider:
 
     def _secrets(self) -> Secrets:
         return {variable: read_secret(secret) for variable, secret in self._settings.secrets.items()}
+
+
+def _ip_address(word: str) -> str | None:
+    """The address in its standard spelling, or None if the word is not one at which a node can be reached."""
+    try:
+        address = ip_address(word)
+    except ValueError:
+        return None
+    # The interface in fe80::1%eth0 means nothing to another host.
+    if address.is_unspecified or address.is_multicast or "%" in word:
+        return None
+    return str(address)
 
 
 def _environment(secrets: Secrets) -> dict[str, str] | None:

@@ -78,6 +78,34 @@ def test_a_list_that_fails_or_says_more_than_names_is_an_error_and_not_an_empty_
         command(list=program).machines()
 
 
+def test_a_list_of_fresh_machines_may_give_each_an_address(command):
+    printed = "n1 10.0.0.7\r\nn2\t2001:DB8:0::1\nn3\nn1\nn2 2001:db8::1\n"
+    assert command(list=["printf", printed], hardware=False).machines() == [
+        Machine("n1", "n1", address="10.0.0.7"),
+        Machine("n2", "n2", address="2001:db8::1"),
+        Machine("n3", "n3"),
+    ]
+
+
+@pytest.mark.parametrize(
+    "rest",
+    ["off", "n1.example.org", "7", "10.0.0.256", "10.0.0.7/24", "10.0.0.7 off", "0.0.0.0", "fe80::1%eth0"],
+)
+def test_anything_but_one_usable_address_after_a_name_is_an_error(command, rest):
+    with pytest.raises(ProviderError, match=f"at most an IP address after it, but printed 'n1 {rest}'"):
+        command(list=["echo", f"n1 {rest}"], hardware=False).machines()
+
+
+def test_two_addresses_for_one_name_are_an_error(command):
+    with pytest.raises(ProviderError, match=r"two addresses for n1: 10\.0\.0\.7 and 10\.0\.0\.8"):
+        command(list=["printf", "n1 10.0.0.7\nn1\nn1 10.0.0.8\n"], hardware=False).machines()
+
+
+def test_a_servers_address_is_not_taken_from_the_list(command):
+    with pytest.raises(ProviderError, match="addresses only with hardware = false"):
+        command(list=["echo", "n1 10.0.0.7"]).machines()
+
+
 def test_without_a_list_command_the_provider_says_that_it_cannot_list(command):
     assert command().machines() is None
 
