@@ -13,6 +13,7 @@ from nodeops.collector import collect_less_often
 from nodeops.sandbox import Ports, PrivateRedis
 from tests.guard import loopback_guard
 from tests.ordering import longest_first
+from tests.slurm_version import use_chosen_slurm
 
 TESTS = Path(__file__).parent
 SERVICE_VARIABLES = ("NODEOPS_CONFIG", "NODEOPS_REDIS_URL", "NODEOPS_DRY_RUN", "CELERY_BROKER_URL")
@@ -23,6 +24,7 @@ def pytest_configure(config):
     config.option.loadscopereorder = False  # or xdist would sort the files by their number of tests
     collect_less_often()
     confine_to_loopback()
+    use_chosen_slurm()
 
 
 def confine_to_loopback():

@@ -14,6 +14,7 @@ from tests.chaos.judge import Violation
 from tests.chaos.mutations import MUTATIONS, copy_with
 from tests.chaos.runner import run
 from tests.conftest import confine_to_loopback
+from tests.slurm_version import use_chosen_slurm
 
 
 @click.command()
@@ -28,6 +29,7 @@ from tests.conftest import confine_to_loopback
 def main(seed, faults, mutation, logs):
     """Run nodeops under faults, and judge it by the records of Slurm and the providers."""
     confine_to_loopback()
+    use_chosen_slurm()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     seed = random.randrange(10**6) if seed is None else seed
     with tempfile.TemporaryDirectory(prefix="mutant-") as folder:
