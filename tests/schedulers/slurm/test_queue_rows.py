@@ -1,0 +1,35 @@
+"""What the queue makes of squeue's rows."""
+
+import pytest
+
+from nodeops.schedulers.slurm.jobs import Request
+from tests.schedulers.slurm.test_parsing import queue_of
+
+PLAIN = Request("main", account="lab", qos="normal")
+
+
+def jobs_in(*rows):
+    return {job.id: job for group in queue_of(*rows).groups for job in group.jobs}
+
+
+@pytest.mark.parametrize("ids", [["1"], ["1_[1-5]"], ["1+0", "1+1"]])
+@pytest.mark.parametrize(
+    ("reason", "lacks_resources"),
+    [
+        ("None", False),
+        ("Priority", False),
+        ("Resources", True),
+        ("NodeDown", True),
+        ("ReqNodeNotAvail, UnavailableNodes:n[1-2]", True),
+        ("Nodes required for job are DOWN, DRAINED or reserved for jobs in higher priority partitions", True),
+    ],
+)
+def test_a_job_says_whether_it_lacks_nodes_or_waits_its_turn(ids, reason, lacks_resources):
+    jobs = jobs_in(*((job, reason, PLAIN) for job in ids))
+    assert jobs["1"].lacks_resources == lacks_resources
+
+
+def test_a_job_is_owned_by_its_user_account_and_qos():
+    no_accounting = Request("main", account="(null)", qos="(null)")
+    jobs = jobs_in(("1", "None", PLAIN), ("2_[1-2]", "None", PLAIN), ("3", "None", no_accounting))
+    assert [jobs[job].owner for job in "123"] == ["u/lab/normal", "u/lab/normal", "u//"]
