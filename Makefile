@@ -6,7 +6,7 @@ COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-
 # The tests start hundreds of processes. With this set, each would compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test unit lint bench chaos check-install pins
+.PHONY: help demo test test-slurm unit lint bench chaos check-install pins
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /make \1\t/p' Makefile
@@ -18,6 +18,11 @@ demo: ## run nodeops around a private Slurm; ARGS=--once runs one wave
 test: ## run every test; ARGS goes to pytest
 	@scripts/install test
 	$(BIN)/pytest -n $(WORKERS) --dist loadfile $(ARGS)
+
+test-slurm: ## run the tests that use Slurm; SUITE=forky runs them on that Debian suite's Slurm
+	@scripts/install test
+	$(if $(SUITE),prefix=$$(scripts/debian-slurm $(SUITE)) && NODEOPS_TEST_SLURM=$$prefix) \
+		$(BIN)/pytest -n $(WORKERS) --dist loadfile -m slurm $(ARGS)
 
 unit: ## run the quick tests, which need no Slurm or browser
 	@scripts/install unit

@@ -16,11 +16,13 @@ from tests.ordering import longest_first
 from tests.slurm_version import use_chosen_slurm
 
 TESTS = Path(__file__).parent
+STARTS_SLURM = re.compile(r"PrivateSlurm|rig_of|tests\.system\.cluster")
 SERVICE_VARIABLES = ("NODEOPS_CONFIG", "NODEOPS_REDIS_URL", "NODEOPS_DRY_RUN", "CELERY_BROKER_URL")
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "slow: needs Slurm, a browser or the whole service")
+    config.addinivalue_line("markers", "slurm: runs a real Slurm, or tests the adapter for it")
     config.option.loadscopereorder = False  # or xdist would sort the files by their number of tests
     collect_less_often()
     confine_to_loopback()
@@ -41,7 +43,7 @@ def confine_to_loopback():
 
 @pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(config, items):
-    mark_slow(items)
+    add_markers(items)
     result = yield
     if hasattr(config, "workerinput"):
         items[:] = longest_first(items)
@@ -52,22 +54,27 @@ def pytest_collection_finish():
     gc.freeze()  # Or each full collection would search every library that any test imports.
 
 
-def mark_slow(items):
-    """Marks what `make unit` leaves out, judging by a test's file and those of its fixtures."""
+def add_markers(items):
+    """Marks tests for `make unit` and `make test-slurm`, judging by their files and those of their fixtures."""
     for item in items:
         fixtures = chain.from_iterable(item._fixtureinfo.name2fixturedefs.values())
         files = {item.path, *(Path(inspect.getfile(fixture.func)) for fixture in fixtures)}
-        if any(map(is_slow, files)):
-            item.add_marker("slow")
+        for marker in set().union(*map(markers_of, files)):
+            item.add_marker(marker)
 
 
 @functools.cache
-def is_slow(file):
+def markers_of(file):
     if file == Path(__file__) or not file.is_relative_to(TESTS):
-        return False
-    return file.is_relative_to(TESTS / "system") or bool(
-        re.search("PrivateSlurm|playwright", file.read_text())
-    )
+        return set()
+    text = file.read_text()
+    if file.is_relative_to(TESTS / "system/oar"):
+        return {"slow"}
+    if file.is_relative_to(TESTS / "system") or STARTS_SLURM.search(text):
+        return {"slow", "slurm"}
+    if file.is_relative_to(TESTS / "schedulers/slurm"):
+        return {"slurm"}
+    return {"slow"} if "playwright" in text else set()
 
 
 @pytest.fixture(scope="session")

@@ -5,6 +5,7 @@ from collections import Counter
 # The longest first. A folder or file matches the first entry that its path begins with.
 FIRST = (
     "tests/system/oar/",
+    "tests/system/site/",
     "tests/system/clouds/",
     "tests/chaos/",
     "tests/system/test_outages.py",
