@@ -30,7 +30,8 @@ _RECORD = re.compile(
     r"(?:   (?!State=)(?:.*MemSpecLimit=(\d+))?.*\n)*?"
     r"   State=(\S+) ThreadsPerCore=\d+ TmpDisk=(\d+) Weight=(\d+).*\n"
     r"(?:   (?!Partitions=|BootTime=).*\n)*(?:   Partitions=(\S*).*\n)?"
-    rf"{_SKIP}   BootTime=\S+ SlurmdStartTime=(\S+)(?:\s+LastBusyTime=([0-9]+)\s)?"
+    rf"{_SKIP}   BootTime=\S+ SlurmdStartTime=(\S+)"
+    r"(?:\s+LastBusyTime=(?:([0-9]+)(?!\S))?(?:.* SuspendTime=(\S+))?)?"
 )
 
 
@@ -57,6 +58,7 @@ class NodeText(NamedTuple):
     partitions: str
     started: str
     last_busy: str
+    suspend_time: str  # from 26.05: the one in force, be it the node's, a partition's or the global one
     reason: str
 
 

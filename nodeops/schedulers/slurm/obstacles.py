@@ -7,7 +7,10 @@ from nodeops.schedulers.slurm import values
 from nodeops.schedulers.slurm.cluster import Partition
 from nodeops.schedulers.slurm.jobs import Request
 
-_WANTS_NODES = ("None", "Resources", "Priority", "NodeDown", "ReqNodeNotAvail", "Nodes required for job are")
+_WANTS_NODES = (
+    *("None", "Resources", "Priority", "NodeDown", "ReqNodeNotAvail", "Nodes required for job are"),
+    "No available nodes in topology",
+)
 HELD = "it is held"
 DEPENDENT = "it waits for another job"
 BEGINS_LATER = "its begin time has not come"
