@@ -14,9 +14,15 @@ _KINDS = {
     "quotaexceeded": FailureKind.OVER_QUOTA,
     "ipspaceexhausted": FailureKind.OVER_QUOTA,
     "ipspaceexhaustedwithdetails": FailureKind.OVER_QUOTA,
+    # A bulk insert checks capacity before it begins, and refuses the call with this and a 503.
+    "insufficientcapacity": FailureKind.OUT_OF_CAPACITY,
+    # These come later, in the operation.
     "zoneresourcepoolexhausted": FailureKind.OUT_OF_CAPACITY,
     "zoneresourcepoolexhaustedwithdetails": FailureKind.OUT_OF_CAPACITY,
+    "regionresourcepoolexhausted": FailureKind.OUT_OF_CAPACITY,
+    "regionresourcepoolexhaustedwithdetails": FailureKind.OUT_OF_CAPACITY,
     "resourcepoolexhausted": FailureKind.OUT_OF_CAPACITY,
+    "poolcapacityinsufficient": FailureKind.OUT_OF_CAPACITY,
     "ratelimitexceeded": FailureKind.THROTTLED,
     "userratelimitexceeded": FailureKind.THROTTLED,
     "resourceoperationrateexceeded": FailureKind.THROTTLED,

@@ -35,6 +35,7 @@ class Part(msgspec.Struct, omit_defaults=True):
     operation: str = ""
     made: dict[str, str] = {}  # each node's zone, where it is known
     failure: Failure | None = None
+    must_delete_group: bool = False  # it has failed, which is reported once its group is deleted
 
     def move_on(self) -> None:
         self.step, self.operation = self.step + 1, ""
@@ -50,6 +51,7 @@ class Start:
     def advance(self) -> Report:
         parts, report = self._parts(), Report()
         first = parts[0]
+        self._delete_unused_groups(parts)
         # The first group finds a zone with room, and the job's other groups follow it there.
         ready = [first] if first.left else parts[1:]
         delay: Failure | None = None
@@ -62,7 +64,8 @@ class Start:
         for part in parts:
             if part is not first:
                 part.zones = list(first.made.values())[:1]
-            if failure := part.failure or first.failure:
+            failure = part.failure or first.failure
+            if failure and not (part.must_delete_group or first.must_delete_group):
                 report.failed |= dict.fromkeys(self._nodes.intersection(part.left), failure)
             for node in self._nodes.intersection(part.made):
                 report.failed.pop(node, None)
@@ -89,10 +92,19 @@ class Start:
                 return error.failure
             part.failure = as_mistake(error)
             return None
-        if part.failure and self._group_size:
-            with suppress(ProviderError):  # the sweep gets it later
-                groups.delete(self._api, self._region, self._group(part))
+        part.must_delete_group = bool(part.failure and self._group_size)
         return delay
+
+    def _delete_unused_groups(self, parts: list[Part]) -> None:
+        """One call after the part failed, so that the failure is stored first.
+
+        Otherwise a crash would replay the insert, and GCE would blame the missing group instead of the stock-out.
+        """
+        for part in parts:
+            if part.must_delete_group:
+                with suppress(ProviderError):  # the sweep gets it later
+                    groups.delete(self._api, self._region, self._group(part))
+                part.must_delete_group = False
 
     def _send(self, part: Part) -> Failure | None:
         """The operation is not read until the next call: a first try must not be throttled after taking effect."""

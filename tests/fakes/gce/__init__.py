@@ -1,5 +1,6 @@
 """Google Compute Engine on loopback. A method named `collection_verb` serves that method of the API."""
 
+import math
 import re
 import uuid
 from datetime import UTC, datetime
@@ -22,6 +23,8 @@ class FakeGce(Service):
         self.catalogue = {*self.types, "slurm-node", "default", "compute", "pd-ssd"}
         self.inserts = []  # the body of each bulk insert
         self.room = {}  # the most instances in a zone
+        # GCE checks capacity on the call. Set this for capacity that runs out after that, in the operation.
+        self.runs_out_late = False
         self._disks = []
 
     def provider_settings(self):
@@ -83,6 +86,9 @@ class FakeGce(Service):
         if body.get("locationPolicy", {}).get("targetShape", "ANY_SINGLE_ZONE") == "ANY_SINGLE_ZONE":
             zones = [next((zone for zone in zones if self._has_room(zone, len(names))), zones[0])]
         least = int(body.get("minCount", body["count"]))
+        fits = sum(self._room_in(zone) for zone in zones) >= least
+        if (not fits or properties["machineType"] in self.out_of_stock) and not self.runs_out_late:
+            raise Refusal("capacity")
         return self._begin_operation(
             given,
             "create",
@@ -109,10 +115,13 @@ class FakeGce(Service):
         if taken := [name for name in names for zone in zones if f"{zone}/{name}" in self.instances]:
             raise ApiError(409, "alreadyExists", f"The resource '{taken[0]}' already exists")
 
-    def _has_room(self, zone, count):
+    def _room_in(self, zone):
         if zone in self.room:
-            return count + sum(each.zone == zone for each in self.instances.values()) <= self.room[zone]
-        return zone not in self.out_of_stock
+            return max(self.room[zone] - sum(each.zone == zone for each in self.instances.values()), 0)
+        return 0 if zone in self.out_of_stock else math.inf
+
+    def _has_room(self, zone, count):
+        return count <= self._room_in(zone)
 
     def _fill(self, operation, names, zones, properties, least):
         operation["operationGroupId"] = group = str(uuid.uuid4())

@@ -12,7 +12,7 @@ REFUSALS = {
     "quota": (403, "quotaExceeded", "QUOTA_EXCEEDED", "Quota 'CPUS' exceeded. Limit: 24.0"),
     "capacity": (
         503,
-        "ZONE_RESOURCE_POOL_EXHAUSTED",
+        "insufficientCapacity",
         "ZONE_RESOURCE_POOL_EXHAUSTED",
         "The zone is out of resources",
     ),

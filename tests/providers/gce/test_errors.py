@@ -17,9 +17,13 @@ ERRORS = [
     (True, 403, "RESOURCE_OPERATION_RATE_EXCEEDED", "Too frequent operations", Kind.THROTTLED),
     (False, 403, "quotaExceeded", "Quota 'CPUS' exceeded", Kind.OVER_QUOTA),
     (True, 403, "QUOTA_EXCEEDED", "Quota 'CPUS' exceeded", Kind.OVER_QUOTA),
+    (False, 503, "insufficientCapacity", "Not enough capacity", Kind.OUT_OF_CAPACITY),
     (False, 503, "ZONE_RESOURCE_POOL_EXHAUSTED", "No resources", Kind.OUT_OF_CAPACITY),
     (True, 503, "ZONE_RESOURCE_POOL_EXHAUSTED", "No resources", Kind.OUT_OF_CAPACITY),
     (True, 503, "ZONE_RESOURCE_POOL_EXHAUSTED_WITH_DETAILS", "No resources", Kind.OUT_OF_CAPACITY),
+    (True, 503, "REGION_RESOURCE_POOL_EXHAUSTED", "No resources", Kind.OUT_OF_CAPACITY),
+    (True, 503, "REGION_RESOURCE_POOL_EXHAUSTED_WITH_DETAILS", "No resources", Kind.OUT_OF_CAPACITY),
+    (True, 503, "POOL_CAPACITY_INSUFFICIENT", "No resources", Kind.OUT_OF_CAPACITY),
     (False, 403, "forbidden", "Required 'compute.instances.create'", Kind.DENIED),
     (True, 403, "PERMISSIONS_ERROR", "Required 'compute.images.useReadOnly'", Kind.DENIED),
     (False, 400, "invalid", "Rate Limit Exceeded is not a valid value", Kind.REJECTED),
@@ -46,6 +50,23 @@ def test_an_error_is_known_by_its_code_and_got_over_if_it_passes(
     assert [each.kind for each in driver.failures] == [kind] * (1 + len(cloud.made))
     assert all(code in each.message and words in each.message for each in driver.failures)
     assert cloud.nodes() == []
+
+
+@pytest.mark.parametrize(("late", "code"), [(False, "insufficientCapacity"), (True, "ZONE_RESOURCE_POOL")])
+def test_a_stock_out_on_the_call_or_in_the_operation_moves_on_to_the_next_zone(cloud, driver, late, code):
+    cloud.out_of_stock, cloud.runs_out_late = {cloud.zones[0]}, late
+    assert driver.start(driver.launch("n1")).done["n1"].zone == cloud.zones[1]
+    assert (cloud.calls.count("create"), driver.failures) == (2, [])
+
+    cloud.out_of_stock = set(cloud.zones)
+    failure = driver.start(driver.launch("n2")).failed["n2"]
+    assert failure.kind is Kind.OUT_OF_CAPACITY and failure.message.startswith(code)
+    assert cloud.calls.count("create") == 4
+
+
+def test_a_region_with_no_capacity_is_asked_once(cloud, driver_with):
+    driver, cloud.out_of_stock = driver_with(region=cloud.region), set(cloud.zones)
+    assert (kinds(driver.start(driver.launch("n1"))), cloud.calls) == ({Kind.OUT_OF_CAPACITY}, ["create"])
 
 
 def test_the_cause_is_read_from_behind_the_summary(cloud, driver):

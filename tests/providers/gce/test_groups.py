@@ -24,9 +24,10 @@ def age(cloud):
 
 @pytest.mark.parametrize("crashing", [False, True])
 @pytest.mark.parametrize("regional", [False, True])
-def test_a_job_of_45_nodes_gets_three_groups_in_one_zone(cloud, driver_with, crashing, regional):
+@pytest.mark.parametrize("late", [False, True])
+def test_a_job_of_45_nodes_gets_three_groups_in_one_zone(cloud, driver_with, crashing, regional, late):
     driver = driver_with(placement_group_size=22, **({"region": cloud.region} if regional else {}))
-    cloud.room = {cloud.zones[0]: 5}
+    cloud.room, cloud.runs_out_late = {cloud.zones[0]: 5}, late
     assert len(driver.start(driver.launch(*nodes(45), job="7"), crashing=crashing).done) == 45
     assert (sizes(cloud), len(cloud.groups)) == ([1, 22, 22], 3)
     assert {each.zone for each in cloud.instances.values()} == {cloud.zones[1]}
@@ -90,8 +91,9 @@ def test_the_group_of_an_abandoned_launch_goes_in_time_and_is_made_again_if_it_r
 
 
 @pytest.mark.parametrize("crashing", [False, True])
-def test_a_job_that_fits_nowhere_leaves_no_machine_and_no_group(cloud, driver, crashing):
-    cloud.room = dict.fromkeys(cloud.zones, 3)
+@pytest.mark.parametrize("late", [False, True])
+def test_a_job_that_fits_nowhere_leaves_no_machine_and_no_group(cloud, driver, crashing, late):
+    cloud.room, cloud.runs_out_late = dict.fromkeys(cloud.zones, 3), late
     report = driver.start(driver.launch(*nodes(30), job="7"), crashing=crashing)
     assert (len(report.failed), kinds(report)) == (30, {FailureKind.OUT_OF_CAPACITY})
     assert (cloud.nodes(), cloud.groups) == ([], {})
