@@ -58,6 +58,25 @@ class JobWatch(Struct, frozen=True, omit_defaults=True):
     alone: bool = False  # room on shared nodes did not start it, so it is given empty ones
     stuck: bool = False  # empty nodes did not start it either
     booted: bool = False  # and they had been booted for it
+    extra_nodes: int = 0  # how many more were tried before it was given up
+    untried: bool = False  # other nodes might have started it, but were busy or could not boot
+
+
+class Widening(Struct, frozen=True, omit_defaults=True):
+    """The search for nodes that start a job, after those that the packing chose did not."""
+
+    jobs: tuple[str, ...]  # that job, and then the like jobs that wait for the outcome
+    pending: int  # of that job; it falls when a task of an array starts
+    width: int  # how many nodes the packing chose for one job
+    first_pools: tuple[str, ...]  # and their pools
+    nodes: tuple[str, ...]  # kept on for it, the oldest first
+    since: float  # when the last of them came up
+    step: int = 0
+    looked_at: float = 0  # when a step was last taken, or found impossible
+    extra_nodes: int = 0  # how many all its steps have added
+    to_boot: tuple[str, ...] = ()  # once the nodes that were traded for them have stopped
+    traded: tuple[str, ...] = ()  # tried, and then stopped to make room under a limit
+    untried: bool = True  # as in JobWatch
 
 
 class Memory(Struct, frozen=True, omit_defaults=True):
@@ -70,6 +89,7 @@ class Memory(Struct, frozen=True, omit_defaults=True):
     prices: dict[str, float] = {}  # by pool, for machines that outlive theirs in the settings
     resets: dict[str, float] = {}  # those of the snapshot's that have been acted on
     settings: str = ""  # a digest of the file that the pass went by
+    widenings: dict[str, Widening] = {}  # by `like_key`
 
 
 class Snapshot(Struct, frozen=True):

@@ -65,6 +65,14 @@ class Cover:
     # The budget has room for their nodes, but is charged only for those in `used`.
     places: list[Place] = field(default_factory=list)
 
+    def explain(self, jobs: Collection[str], reason: str) -> None:
+        """Give the reason why some jobs wait, in place of any that they have."""
+        if not jobs:
+            return
+        named = set(jobs)
+        waits = [Wait(tuple(job for job in w.jobs if job not in named), w.reason) for w in self.waiting]
+        self.waiting = [wait for wait in waits if wait.jobs] + [Wait(tuple(jobs), reason)]
+
 
 @dataclass(frozen=True, slots=True)
 class Exceptions:

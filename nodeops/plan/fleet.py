@@ -88,6 +88,13 @@ class Fleet:
         pool = self.draft.settings.pool_of.get(name)
         return pool is not None and name in self.rolls[pool].off
 
+    def is_on(self, name: str) -> bool:
+        """In service or booting."""
+        known = name in self.draft.settings.pool_of and name in self.draft.nodes
+        if not known or name in self._unavailable:
+            return False
+        return self.draft.records[name].state in (State.BOOTING, State.IDLE, State.BUSY)
+
     def limit_on(self, boots: Mapping[str, int]) -> str | None:
         """The limit in the settings that forbids so many more machines in each pool, or None."""
         budget = self.budget.copy()
@@ -119,6 +126,20 @@ class Fleet:
             self.budget.take(pool)
             return name
         return None
+
+    def bring_up(self, name: str, reason: str, job: str) -> bool:
+        """Have one particular node on, and keep it. False if the budget, the breaker or its state forbids that."""
+        pool = self.draft.records[name].pool
+        roll = self.rolls[pool]
+        if name in roll.draining and not is_over_a_limit(self.budget, pool):
+            self.win_back(name, reason)
+        elif name in roll.off and self.budget.room(pool) and self.breaker_allows(pool):
+            self.boot(name, reason, job)
+            self.budget.take(pool)
+        elif not self.is_on(name):
+            return False
+        self.kept[name] = reason
+        return True
 
     def breaker_allows(self, pool: str) -> bool:
         """A tripped breaker tries one node, however many a job wants. The rest follow once that has joined."""

@@ -4,11 +4,12 @@ from msgspec.structs import replace
 
 from nodeops.model import Memory, Plan, Snapshot, Wait
 from nodeops.plan import demand, pool_health, retire, roster, waking
-from nodeops.plan.cover import Cover
+from nodeops.plan.cover import Cover, Exceptions
 from nodeops.plan.draft import Draft
 from nodeops.plan.fleet import Fleet
 from nodeops.plan.observe import observe
 from nodeops.plan.orders import give_orders
+from nodeops.plan.pending import PendingJobs
 from nodeops.plan.places import keep_places
 from nodeops.plan.room import make_room
 from nodeops.plan.settled import find_settled
@@ -18,6 +19,7 @@ from nodeops.plan.summary import summarise
 from nodeops.plan.unhealthy import replace_dead
 from nodeops.plan.waste import report_waste
 from nodeops.plan.weights import weights_to_set
+from nodeops.plan.widening import Widener
 from nodeops.settings import Settings
 
 
@@ -33,13 +35,15 @@ def plan(snapshot: Snapshot, settings: Settings, now: float) -> Plan:
     observe(draft)
     replace_dead(draft)
     retire.recycle_idle(draft)
-    watches = Watches(draft)
-    answer = _resize(draft, watches)
+    pending = PendingJobs(snapshot.scheduler)
+    watches = Watches(draft, pending)
+    widener = Widener(draft, pending, watches)
+    answer = _resize(draft, watches, widener)
     watch = give_orders(draft)
     report_waste(draft)
 
     impossible = tuple(Wait(wait.jobs, f"can never run: {wait.reason}") for wait in answer.impossible)
-    waiting = (*answer.waiting, *impossible, *watches.update(answer), *snapshot.scheduler.queue.blocked)
+    waiting = (*answer.waiting, *impossible, *snapshot.scheduler.queue.blocked)
     strays, strays_seen = roster.strays(draft)
     weights, our_weights = weights_to_set(draft)
     prices = snapshot.memory.prices | {name: pool.price_per_hour for name, pool in settings.pools.items()}
@@ -47,7 +51,15 @@ def plan(snapshot: Snapshot, settings: Settings, now: float) -> Plan:
     return Plan(
         moves=draft.moves(),
         summary=summarise(draft, waiting, answer.used),
-        memory=Memory(draft.health, watches.jobs, strays_seen, our_weights, prices, snapshot.resets),
+        memory=Memory(
+            pools=draft.health,
+            jobs=watches.jobs,
+            strays=strays_seen,
+            weights=our_weights,
+            prices=prices,
+            resets=snapshot.resets,
+            widenings=widener.widenings,
+        ),
         waiting=waiting,
         notes=draft.notes,
         events=tuple(draft.events),
@@ -59,16 +71,19 @@ def plan(snapshot: Snapshot, settings: Settings, now: float) -> Plan:
     )
 
 
-def _resize(draft: Draft, watches: Watches) -> Cover:
+def _resize(draft: Draft, watches: Watches, widener: Widener) -> Cover:
     """The order is the order of claims on the budget."""
     fleet = Fleet(draft)
     demand.start_requested(fleet)
     waking.wake_requested(fleet)
     demand.keep_minimums(fleet)
-    exceptions = watches.exceptions()
+    widener.keep_nodes(fleet)
+    exceptions = Exceptions(alone=watches.alone(), barred=watches.stuck() | widener.jobs())
     answer = demand.serve_queue(fleet, exceptions)
     keep_places(fleet, answer)
     room_is_wanted = make_room(fleet, answer, exceptions)
+    widener.widen(fleet, answer)
+    watches.update(answer)
     keep_spares(fleet, may_grow=not room_is_wanted)
     fleet.set_deadlines()
     retire.drop_unwanted_boots(fleet)
@@ -87,4 +102,6 @@ def _stand_still(draft: Draft, trouble: str) -> Plan:
         job: watch if watch.stuck else replace(watch, since=draft.now)
         for job, watch in snapshot.memory.jobs.items()
     }
-    return Plan(draft.moves(), summarise(draft, waiting), replace(snapshot.memory, jobs=watches), waiting)
+    widenings = {key: replace(each, since=draft.now) for key, each in snapshot.memory.widenings.items()}
+    memory = replace(snapshot.memory, jobs=watches, widenings=widenings)
+    return Plan(draft.moves(), summarise(draft, waiting), memory, waiting)

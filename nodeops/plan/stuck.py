@@ -1,82 +1,122 @@
-"""Watches jobs that have room and still do not start, so that they cannot grow the cluster for ever."""
+"""Times the jobs that have room and still do not start, so that they cannot keep nodes on for ever.
 
-from functools import cached_property
+A job that does not start beside other jobs is given empty nodes. One that does not start on those is stuck,
+and no more nodes are booted for it. Before that, `widening` may try other nodes.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
 
 from msgspec.structs import replace
 
 from nodeops.durations import duration
-from nodeops.model import Event, JobWatch, Wait
-from nodeops.plan.cover import Cover, Exceptions
+from nodeops.model import Event, JobWatch
+from nodeops.plan.cover import Cover
 from nodeops.plan.draft import Draft
+from nodeops.plan.pending import PendingJobs, name_jobs
 
-# A job that no node was booted for may only have been held back for a bigger one, so it gets another try.
 TIMEOUTS_UNTIL_RETRY = 12
 
 
 class Watches:
-    def __init__(self, draft: Draft) -> None:
-        self._draft = draft
-        self._timeout = draft.settings.policy.job_start_timeout
-        snapshot = draft.snapshot
-        earlier = snapshot.memory.jobs if snapshot.resets == snapshot.memory.resets else {}
-        groups = snapshot.scheduler.queue.groups if earlier else ()
-        pending = {job.id: job.pending for group in groups for job in group.jobs if job.id in earlier}
-        self.jobs = {
-            job: watch
-            for job, watch in earlier.items()
-            if pending.get(job) == watch.pending and not self._gets_another_try(watch)
-        }
+    def __init__(self, draft: Draft, pending: PendingJobs) -> None:
+        self._draft, self._pending = draft, pending
+        policy = draft.settings.policy
+        self._timeout = policy.job_start_timeout
+        # How long the scheduler gets to start a job that has room, before its reason is believed.
+        self.patience = min(policy.widen_after, policy.job_start_timeout)
+        memory = draft.snapshot.memory
+        was_resumed = draft.snapshot.resets != memory.resets
+        earlier = {} if was_resumed else memory.jobs
+        self.jobs = {job: watch for job, watch in earlier.items() if self._still_applies(job, watch)}
 
-    @cached_property
-    def _array_sizes(self) -> dict[str, int]:
-        groups = self._draft.snapshot.scheduler.queue.groups
-        return {job.id: job.pending for group in groups for job in group.jobs if job.pending != 1}
+    def alone(self) -> set[str]:
+        return {job for job, watch in self.jobs.items() if watch.alone}
 
-    def exceptions(self) -> Exceptions:
-        return Exceptions(
-            alone={job for job, watch in self.jobs.items() if watch.alone},
-            barred={job for job, watch in self.jobs.items() if watch.stuck},
-        )
+    def stuck(self) -> set[str]:
+        return {job for job, watch in self.jobs.items() if watch.stuck}
 
-    def update(self, answer: Cover) -> tuple[Wait, ...]:
-        """Take in a pass's placement. Returns the waits of the jobs that it left out."""
-        now, earlier = self._draft.now, self.jobs
-        barred = tuple(job for job, watch in earlier.items() if watch.stuck)
-        self.jobs = {
-            job: w if w.stuck else JobWatch(now, w.pending, alone=True)
-            for job, w in earlier.items()
-            if w.stuck or w.alone
-        }
-        for job, empty in answer.has_room.items():
-            watch = earlier.get(job) or JobWatch(now, self._array_sizes.get(job, 1), empty)
-            if watch.empty != empty:
-                watch = replace(watch, since=now, empty=empty)
-            elif now - watch.since > self._timeout:
-                watch = replace(watch, since=now, alone=True, stuck=empty)
-            self.jobs[job] = watch
-        self._note_newly_stuck({job for job in answer.has_room if self.jobs[job].stuck})
-        if not barred:
-            return ()
-        reason = (
-            f"it did not start in {duration(self._timeout)} on empty nodes that fit it, so none are booted for it;"
-            " see the scheduler's own reason, then `nodeops resume`"
-        )
-        self._draft.alert(
-            "stuck", f"job {barred[0]}{f' and {len(barred) - 1} more' * (len(barred) > 1)}: {reason}"
-        )
-        return (Wait(barred, reason),)
+    def is_overdue(self, job: str) -> bool:
+        """Whether it has had room for so long that the scheduler must have considered it."""
+        watch = self.jobs.get(job)
+        return watch is not None and self._draft.now - watch.since >= self.patience
 
-    def _note_newly_stuck(self, jobs: set[str]) -> None:
+    def update(self, answer: Cover) -> None:
+        """Take in a pass's placement, and add to it why the stuck jobs wait."""
+        for job, watch in list(self.jobs.items()):
+            if watch.stuck or job in answer.has_room:
+                continue
+            if watch.alone:
+                self.jobs[job] = JobWatch(self._draft.now, watch.pending, alone=True)
+            else:
+                del self.jobs[job]
+        self.give_up([job for job, empty in answer.has_room.items() if self._runs_out(job, empty)])
+        self._report(answer)
+
+    def give_up(self, jobs: Iterable[str], extra_nodes: int = 0, untried: bool = False) -> None:
+        draft, jobs = self._draft, sorted(jobs)
         if not jobs:
             return
-        draft = self._draft
         booted_for = {record.life.job for record in draft.records.values() if record.life}
-        for job in sorted(jobs):
-            self.jobs[job] = replace(self.jobs[job], booted=job in booted_for)
+        for job in jobs:
+            self.jobs[job] = JobWatch(
+                since=draft.now,
+                pending=self._pending.by_id[job].pending,
+                empty=True,
+                alone=True,
+                stuck=True,
+                booted=extra_nodes > 0 or job in booted_for,
+                extra_nodes=extra_nodes,
+                untried=untried,
+            )
             draft.events.append(
                 Event(draft.now, f"job {job} has nodes but does not start; no more are booted for it")
             )
 
-    def _gets_another_try(self, watch: JobWatch) -> bool:
-        expired = self._draft.now - watch.since > TIMEOUTS_UNTIL_RETRY * self._timeout
-        return watch.stuck and not watch.booted and expired
+    def _runs_out(self, job: str, empty: bool) -> bool:
+        """Time a job that has room. True once it has been on empty nodes for too long."""
+        now, queued = self._draft.now, self._pending.by_id[job]
+        watch = self.jobs.get(job)
+        if watch is None:
+            self.jobs[job] = JobWatch(now, queued.pending, empty)
+        elif watch.empty != empty:
+            self.jobs[job] = replace(watch, since=now, empty=empty)
+        elif empty:
+            return now - watch.since > self._timeout
+        elif now - watch.since > (self.patience if queued.lacks_resources else self._timeout):
+            self.jobs[job] = replace(watch, since=now, alone=True)
+        return False
+
+    def _still_applies(self, job: str, watch: JobWatch) -> bool:
+        queued = self._pending.by_id.get(job)
+        if queued is None or queued.pending != watch.pending:
+            return False  # It has started or gone, or a task of its array has.
+        if watch.stuck and _gets_another_try(watch):
+            return self._draft.now - watch.since <= TIMEOUTS_UNTIL_RETRY * self._timeout
+        return True
+
+    def _report(self, answer: Cover) -> None:
+        by_extra_nodes = defaultdict(list)
+        for job, watch in self.jobs.items():
+            if watch.stuck:
+                by_extra_nodes[watch.extra_nodes].append(job)
+        for extra_nodes, jobs in by_extra_nodes.items():
+            reason = self._reason(extra_nodes)
+            answer.explain(jobs, reason)
+            self._draft.alert("stuck", f"{name_jobs(jobs)}: {reason}")
+
+    def _reason(self, extra_nodes: int) -> str:
+        tried = "empty nodes that fit it"
+        if extra_nodes:
+            tried += f", nor with {extra_nodes} more"
+            if extra_nodes >= self._draft.settings.policy.max_extra_nodes:
+                tried += " (max_extra_nodes)"
+        return (
+            f"it did not start in {duration(self._timeout)} on {tried}, so none are booted for it;"
+            " see the scheduler's own reason, then `nodeops resume`"
+        )
+
+
+def _gets_another_try(watch: JobWatch) -> bool:
+    """A job that no node was booted for may only have been held back for a bigger one."""
+    return watch.untried or not watch.booted

@@ -38,6 +38,8 @@ class Policy(Section):
     set_weights: bool = True
     keep_places: bool = True
     job_start_timeout: Interval = 300
+    widen_after: Interval = 60
+    max_extra_nodes: Count = 64
     pool_rest: Interval = 120
     breaker_failures: Annotated[int, Field(ge=1)] = 3
     breaker_retry: Interval = 600

@@ -14,6 +14,7 @@ from nodeops.model import (
     Queue,
     SchedulerView,
     Status,
+    Wait,
 )
 from nodeops.providers import Report
 
@@ -25,6 +26,12 @@ class Scheduler:
         self.nodes, self._provider = nodes, provider
         self.pending = {}  # id -> shape, seconds
         self.running = {}  # id -> shape, seconds, nodes, end
+        self.owners = {}  # id -> owner
+        self.tasks = {}  # id of an array -> how many of its tasks are pending
+        self.started = []  # ids, in order
+        # Rules that nodeops knows nothing of:
+        self.choose = lambda id, shape, nodes: nodes[: shape.nodes] if len(nodes) >= shape.nodes else None
+        self.forbids = lambda id: ""  # the reason, which shows only while a node that fits the job is up
         self._heard = {}
 
     def set(self, name, **changes):
@@ -45,18 +52,28 @@ class Scheduler:
         for id, (_, _, names, end) in list(self.running.items()):
             if now >= end and all(map(self._provider.daemon, names)):
                 self._release(id)
-        for id, (shape, seconds) in list(self.pending.items()):
-            fitting = [node for node in self.nodes.values() if _takes(node, shape)]
-            fitting.sort(key=lambda node: (node.weight, -node.used_cpus))
-            if len(fitting) >= shape.nodes:
-                chosen = fitting[: shape.nodes]
-                self.running[id] = (*self.pending.pop(id), [node.name for node in chosen], now + seconds)
-                for node in chosen:
-                    self.set(
-                        node.name,
-                        jobs=(*node.jobs, PlacedJob(id)),
-                        used_cpus=node.used_cpus + shape.cpus_per_task,
-                    )
+        for id in list(self.pending):
+            while id in self.pending and not self.forbids(id) and self._start(id, now):
+                pass
+
+    def _start(self, id, now):
+        shape, seconds = self.pending[id]
+        fitting = [node for node in self.nodes.values() if _takes(node, shape)]
+        fitting.sort(key=lambda node: (node.weight, -node.used_cpus))
+        if not (chosen := self.choose(id, shape, fitting)):
+            return False
+        left = self.tasks.pop(id, 0)
+        if left > 1:
+            self.tasks[id] = left - 1
+        else:
+            del self.pending[id]
+        task = f"{id}_{left}" if left else id
+        self.started.append(task)
+        self.running[task] = (shape, seconds, [node.name for node in chosen], now + seconds)
+        for node in chosen:
+            used = node.used_cpus + shape.cpus_per_task
+            self.set(node.name, jobs=(*node.jobs, PlacedJob(task)), used_cpus=used)
+        return True
 
     def requeue(self, name):
         for job in self.nodes[name].jobs:
@@ -70,10 +87,16 @@ class Scheduler:
         return shape, seconds
 
     def read(self):
-        groups = {}
+        groups, blocked = {}, []
         for rank, (id, (shape, _)) in enumerate(self.pending.items()):
-            groups.setdefault(shape, []).append(Job(id, rank))
-        queue = Queue(tuple(JobGroup((shape,), tuple(jobs)) for shape, jobs in groups.items()))
+            if self.forbids(id) and any(_takes(node, shape) for node in self.nodes.values()):
+                blocked.append(Wait((id,), self.forbids(id)))
+                continue
+            count = self.tasks.get(id, 1)
+            groups.setdefault(shape, []).append(Job(id, rank, count, count, self.owners.get(id, ""), True))
+        queue = Queue(
+            tuple(JobGroup((shape,), tuple(jobs)) for shape, jobs in groups.items()), tuple(blocked)
+        )
         return SchedulerView(dict(self.nodes), queue, settle=20)
 
     def release(self, nodes):

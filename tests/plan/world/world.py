@@ -22,10 +22,10 @@ TICK = 15
 class World:
     """`fate()` says what becomes of each link of each order: "done", "lost", "late" or "twice"."""
 
-    def __init__(self, pools, provider, limits, can_list=True):
+    def __init__(self, pools, provider, limits, can_list=True, policy=None):
         self.can_list = can_list
         self.settings = settings = settings_of(
-            pools, provider, limits, {"breaker_retry": 120, "pool_rest": 30}
+            pools, provider, limits, {"breaker_retry": 120, "pool_rest": 30} | (policy or {})
         )
         self.store = MemoryStore()
         self.provider = Provider(settings, lambda: self.store.time, self._check_stop)
@@ -41,10 +41,26 @@ class World:
         self.memory, self.fate, self.unreadable, self.events = Memory(), lambda: "done", None, []
         self._mail, self._ids = [], count()
 
-    def submit(self, cpus, nodes, pool, seconds):
+    def submit(self, cpus=1, nodes=1, pool="", seconds=60, owner="", tasks=0):
         features = ((pool,),) if pool else ()
         shape = Shape(nodes=nodes, max_nodes=nodes, tasks=nodes, cpus_per_task=cpus, features=features)
-        self.scheduler.pending[f"j{next(self._ids)}"] = (shape, seconds)
+        id = f"j{next(self._ids)}"
+        self.scheduler.pending[id], self.scheduler.owners[id] = (shape, seconds), owner
+        if tasks:
+            self.scheduler.tasks[id] = tasks
+        return id
+
+    def why(self, job):
+        (reason,) = [wait.reason for wait in self.plan.waiting if job in wait.jobs]
+        return reason
+
+    @property
+    def alerts(self):
+        return {alert.kind: alert.text for alert in self.plan.summary.alerts}
+
+    @property
+    def booted(self):
+        return [event.node for event in self.events if (event.old, event.new) == (State.OFF, State.BOOTING)]
 
     def lose_redis(self):
         """The broker's messages go with it."""
@@ -144,7 +160,9 @@ class World:
         self.events += events
         assert all(event.reason for event in events), "every move has a reason"
         explained = Counter(job for wait in decided.waiting if wait.reason for job in wait.jobs)
-        assert explained == Counter(job.id for group in self.store.view.queue.groups for job in group.jobs)
+        queue = self.store.view.queue
+        pending = [job.id for group in queue.groups for job in group.jobs]
+        assert explained == Counter([*pending, *(job for wait in queue.blocked for job in wait.jobs)])
         if self.unreadable:
             assert not [event for event in events if event.new is State.DRAINING], "ignorance is not absence"
         started = [event for event in events if (event.old, event.new) == (State.OFF, State.BOOTING)]

@@ -1,0 +1,92 @@
+"""Jobs that need other nodes than the packing thinks, by rules that only the world's scheduler knows."""
+
+import pytest
+
+from tests.plan.scene import HOUR, Cloud
+from tests.plan.world.world import TICK, World
+
+
+def world_of(choose, limits=None, policy=None, **pools):
+    world = World(pools or {"a": {}}, Cloud, limits or {}, policy=policy)
+    world.scheduler.choose = lambda id, shape, nodes: choose(nodes)
+    return world
+
+
+def needs(count, among=""):
+    """So many nodes whose names begin with one of these words."""
+
+    def choose(nodes):
+        nodes = [node for node in nodes if node.name.startswith(tuple(among.split()) or "")]
+        return nodes[:count] if len(nodes) >= count else None
+
+    return choose
+
+
+def never(nodes):
+    return None
+
+
+def run_all(world, seconds=HOUR):
+    assert world.run(seconds, until=lambda: not world.scheduler.pending), world.plan.waiting
+
+
+def test_a_job_that_needs_one_node_more_gets_it_a_minute_after_the_first_is_up():
+    world = world_of(needs(2))
+    job = world.submit()
+    world.run(HOUR, until=lambda: len(world.booted) == 2)
+    joined, added = [event for event in world.events if event.reason.startswith(("joined", "being tried"))]
+    assert 60 <= added.time - joined.time <= 60 + TICK
+    assert world.why(job).endswith("lacks resources; step 1 waits for a1 to boot")
+    run_all(world)
+    assert (world.booted, world.alerts) == (["a0", "a1"], {})
+
+
+def test_steps_double_and_the_unused_nodes_go_once_the_job_runs():
+    world = world_of(needs(5), a={"size": 100})
+    world.submit(seconds=1e9)
+    run_all(world)
+    assert len(world.booted) == 1 + 1 + 2 + 4
+    world.run(HOUR // 4)
+    assert len(world.provider.alive) == 5
+
+
+def test_other_pools_are_tried_cheapest_first_before_a_large_pool_is_used_up():
+    prices = {"a": 1, "d": 4, "c": 3, "b": 2}
+    pools = {name: {"size": 100, "price_per_hour": price} for name, price in prices.items()}
+    world = world_of(needs(1, "c"), **pools)
+    world.submit()
+    run_all(world)
+    assert world.booted == ["a0", "a1", "b0", "c0"]
+
+
+def test_nodes_that_the_job_does_not_admit_are_never_tried():
+    world = world_of(never, a={"size": 3}, b={})
+    job = world.submit(pool="a")
+    world.run(3 * HOUR)
+    assert (world.booted, world.provider.alive) == (["a0", "a1", "a2"], {})
+    assert "on empty nodes that fit it, nor with 2 more, so none are booted" in world.why(job)
+    assert f"job {job}" in world.alerts["stuck"]
+
+
+def test_one_job_boots_no_more_than_max_extra_nodes_beyond_the_first_choice():
+    world = world_of(never, policy={"max_extra_nodes": 10}, a={"size": 200})
+    job = world.submit(nodes=2)
+    world.run(3 * HOUR)
+    assert (len(world.booted), world.provider.alive) == (12, {})
+    assert "nor with 10 more (max_extra_nodes)" in world.why(job)
+
+
+@pytest.mark.parametrize("limits, pool", [({"max_nodes": 3}, {}), ({}, {"max_nodes": 3})])
+def test_at_a_limit_tried_nodes_are_traded_until_the_job_has_one_switch(limits, pool):
+    world = world_of(needs(3, "a2 a3 a4"), limits, a={"size": 5} | pool)
+    world.submit(nodes=3)
+    run_all(world)
+    assert sorted(world.booted) == ["a0", "a1", "a2", "a3", "a4"]
+
+
+def test_at_a_price_limit_a_tried_pool_is_traded_for_another():
+    pools = {"a": {"price_per_hour": 1}, "b": {"price_per_hour": 2}}
+    world = world_of(needs(1, "b"), {"max_price_per_hour": 2}, **pools)
+    world.submit()
+    run_all(world)
+    assert world.booted == ["a0", "a1", "b0"]
