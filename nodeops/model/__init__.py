@@ -8,8 +8,10 @@ from nodeops.model.jobs import Gres, Job, JobGroup, PlacedJob, Queue, Shape, Wai
 from nodeops.model.machines import Failure, FailureKind, Launch, Machine, Status
 from nodeops.model.nodes import (
     BLACKLISTED_REASON,
+    NO_REASON,
     OUR_MARK,
     WAKING_REASON,
+    CloudState,
     Hardware,
     KeepAlive,
     Power,
@@ -50,6 +52,7 @@ from nodeops.model.records import (
 __all__ = [
     "ALL_POOLS",
     "BLACKLISTED_REASON",
+    "NO_REASON",
     "OUR_MARK",
     "SCHEDULER",
     "US",
@@ -58,6 +61,7 @@ __all__ = [
     "BlacklistEntry",
     "BlacklistKind",
     "Cause",
+    "CloudState",
     "Event",
     "Failure",
     "FailureKind",

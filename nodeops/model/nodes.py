@@ -9,6 +9,7 @@ from nodeops.model.jobs import Gres, PlacedJob, Queue
 OUR_MARK = "nodeops:"
 WAKING_REASON = "waking"  # what `ours` is on a passive node, from `wake` until `admit`
 BLACKLISTED_REASON = "blacklisted"
+NO_REASON = "drained, with no reason given"  # the `claim` on a node that is out of service and does not say why
 
 
 class Hardware(Struct, frozen=True, omit_defaults=True, cache_hash=True):
@@ -30,6 +31,15 @@ class Power(StrEnum):
     WAKING = "waking"  # it must get a machine; only a machine started since then can join
     ON = "on"
     HALTING = "halting"  # it must lose its machine, and gets no job for a while
+
+
+class CloudState(StrEnum):
+    """Where a Slurm CLOUD node of a queue pool is on its way from on to off. It is parked only once it is off."""
+
+    ON = "on"
+    POWER_DOWN_PENDING = "power down pending"  # Slurm has been asked, and begins within seconds
+    POWERING_DOWN = "powering down"  # Slurm would ignore a new machine
+    POWERED_DOWN = "powered down"
 
 
 class SchedulerNode(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -59,6 +69,7 @@ class SchedulerNode(Struct, frozen=True, omit_defaults=True, gc=False):
     power: Power | None = None  # None where we choose the nodes
     sealed: bool = False  # the scheduler will halt it once it is empty, and that cannot be called off
     halts_itself: bool = False  # the scheduler's own idle timer decides when it goes
+    cloud: CloudState | None = None  # never set together with `power`
 
     # For a scheduler that plans jobs onto nodes which are off, and hears nothing from their machines:
     passive: bool = False  # we must tell it when the node wakes, and when it is ready
