@@ -23,7 +23,7 @@ def observe(draft: Draft) -> None:
         if record.state is State.OFF:
             if sighted:
                 adopt(draft, record, node, pool)
-        elif record.state in JOINED and node.power and _must_halt(record, node):
+        elif record.state in JOINED and (node.power or node.cloud) and _must_halt(record, node):
             draft.shut_down(record, Cause.SCHEDULER, Cause.SCHEDULER.value)
         elif record.state in JOINED:
             _follow_service(draft, record, node)

@@ -4,7 +4,7 @@ This only saves time. Whatever is out of the ordinary is left out, and goes thro
 """
 
 from nodeops.lifecycle import State
-from nodeops.model import Life, Machine, SchedulerNode, Status
+from nodeops.model import CloudState, Life, Machine, SchedulerNode, Status
 from nodeops.plan import parking
 from nodeops.plan.draft import Draft
 
@@ -33,6 +33,8 @@ def find_settled(draft: Draft) -> dict[str, State]:
                 continue
             if state is _OFF:
                 is_parked = node.down and node.ours == parking.OFF and node.drained == parked_drained
+                if node.cloud and node.cloud is not CloudState.POWERED_DOWN:
+                    continue
                 if is_parked and not (record.life or record.failed_at or record.rests or name in machines):
                     settled[name] = state
             elif (

@@ -21,7 +21,7 @@ from typing import Self, TypeVar
 
 from nodeops.programs import find_program, search_path
 from nodeops.sandbox.daemon import Daemon, SandboxError, log_tail, wait_until
-from nodeops.sandbox.network import choose_network
+from nodeops.sandbox.network import Network, choose_network
 from nodeops.sandbox.ports import DEFAULT_PORTS, Ports, is_listening
 from nodeops.sandbox.power import Power
 from nodeops.sandbox.slurm_conf import node_names, slurm_conf
@@ -63,7 +63,7 @@ class PrivateSlurm:
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
-            self.network = choose_network()
+            self.network = self._choose_network()
             self.dir = Path(tempfile.mkdtemp(prefix="slurm-"))
             stack.callback(shutil.rmtree, self.dir, ignore_errors=True)
             stack.callback(self._ports.close)
@@ -165,6 +165,10 @@ class PrivateSlurm:
         return wait_until(condition, timeout, self.dir / "slurmctld.out")
 
     # Internals
+
+    def _choose_network(self) -> Network:
+        """A subclass may put the daemons on a network of its own."""
+        return choose_network()
 
     def _command(self, program: str) -> list[str]:
         # An absolute path, because newer daemons re-execute themselves.

@@ -3,7 +3,7 @@
 from functools import lru_cache
 from typing import NamedTuple
 
-from nodeops.model import OUR_MARK
+from nodeops.model import NO_REASON, OUR_MARK
 from nodeops.schedulers.slurm.reasons import is_slurms, may_hide_another
 
 INVALID_REGISTRATION = "its machine has fewer CPUs, or less memory, disk or devices, than Slurm expects"
@@ -46,7 +46,8 @@ def standing(state: str, reason: str) -> Standing:
         allocated=bool(flags & {"MIXED", "ALLOCATED", "COMPLETING"}),
     )
     if plain.drained and not reason:
-        plain = plain._replace(admin_reason="drained, with no reason given")
+        # scontrol insists on a reason, but Slurm erases it when a powered-down CLOUD node registers.
+        plain = plain._replace(reason_overwritten=True)
     elif plain.down or plain.drained:
         plain = plain._replace(
             admin_reason=reason if is_administrators(reason) else "",
@@ -66,7 +67,9 @@ def standing(state: str, reason: str) -> Standing:
     if reason.startswith(OUR_MARK):
         ours = reason.removeprefix(OUR_MARK).removesuffix(" : Not responding").strip()
         return plain._replace(ours=ours or "no reason given")
-    return plain._replace(fault=reason)
+    if reason:
+        return plain._replace(fault=reason)
+    return plain._replace(claim=NO_REASON if plain.drained else "")
 
 
 def is_administrators(reason: str) -> bool:

@@ -107,7 +107,7 @@ def test_the_states_and_devices_of_the_releases_between_are_known(release):
         ("IDLE+CLOUD+PLANNED", "nodeops: lingering", {"up"}),
         ("IDLE+CLOUD+POWERED_DOWN", "", set()),
         ("IDLE+COMPLETING+DRAIN", "nodeops: idle", {"up", "drained", "allocated", "ours"}),
-        ("IDLE+DRAIN", "", {"up", "drained", "claim", "admin_reason"}),
+        ("IDLE+DRAIN", "", {"up", "drained", "claim", "reason_overwritten"}),
         (
             "IDLE+DRAIN",
             "Kill task failed (JobId=7 StepId=0)",
