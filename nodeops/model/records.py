@@ -20,6 +20,7 @@ class Work(StrEnum):
     PROBE = "probe"  # does its daemon still answer?
     SET_ADDRESS = "set_address"
     ADMIT = "admit"  # lift our own drain or down
+    RESTORE_REASON = "restore_reason"  # the scheduler erased ours when the node registered
     SHUT_DOWN = "shut_down"  # the chain: drain, await_drained, destroy
     WAKE = "wake"  # tell a scheduler that tracks power that we are booting it
     SEAL = "seal"  # let no second job land on it
@@ -66,6 +67,7 @@ class Life(Struct, frozen=True, omit_defaults=True):
     launch: str = ""  # the key of its launch, stored before the provider is called
     sent_at: float = 0  # the last call that may have made it
     replayed: bool = False  # that call was not the first
+    booted_drained: bool = False  # our drain was on the node, to keep jobs off until we admit it
     accepted: bool = False
     failure: Failure | None = None
     machine: Machine | None = None

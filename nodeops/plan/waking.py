@@ -23,21 +23,22 @@ def wake_requested(fleet: Fleet) -> None:
     """Boot the nodes that the scheduler is waking, all of a job's or none."""
     draft = fleet.draft
     requests: dict[tuple[str, str], list[NodeRecord]] = defaultdict(list)
-    for pool in fleet.scheduler_pools:
-        for name in draft.settings.pools[pool].nodes:
-            record, node = draft.records[name], draft.nodes.get(name)
-            if node is None or node.claim or not is_wanted(draft, record, node):
-                continue
-            job = _job_of(node)
-            reason = f"the scheduler wants it for job {job}" if job else "the scheduler wants it"
-            if name in fleet.rolls[pool].draining:
-                fleet.win_back(name, reason)
-            if record.state is State.OFF:
-                if _is_free(fleet, record, node):
-                    requests[job, "" if job else name].append(record)
-            # One that is powering up for no job may be a spare of ours, and must still count as one.
-            elif job or not node.power:
-                fleet.kept[name] = reason
+    for record, node, pool in draft.unsettled():
+        # In a queue pool, Slurm wakes a CLOUD node only if it gave it a job before we had parked it.
+        if pool.demand == "queue" and not node.power:
+            continue
+        if node.claim or not is_wanted(draft, record, node):
+            continue
+        name, job = record.name, _job_of(node)
+        reason = f"the scheduler wants it for job {job}" if job else "the scheduler wants it"
+        if name in fleet.rolls[record.pool].draining:
+            fleet.win_back(name, reason)
+        if record.state is State.OFF:
+            if _is_free(fleet, record, node):
+                requests[job, "" if job else name].append(record)
+        # One that is powering up for no job may be a spare of ours, and must still count as one.
+        elif job or not node.power:
+            fleet.kept[name] = reason
     for (job, _), records in requests.items():
         _answer(fleet, job, records)
 
