@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from nodeops import hostlist
 from nodeops.errors import SchedulerError
 from nodeops.model import Finding, Level
-from nodeops.schedulers.oar import selections
+from nodeops.schedulers.oar import rule_files, selections
 from nodeops.schedulers.oar.hosts import NEVER_HALT, NEVER_WAKE, Host
 from nodeops.schedulers.oar.reader import Reader
 from nodeops.settings import Settings
@@ -14,8 +14,10 @@ from nodeops.settings import Settings
 _HOOKS = {"SCHEDULER_NODE_MANAGER_WAKE_UP_CMD": "wake", "SCHEDULER_NODE_MANAGER_SLEEP_CMD": "sleep"}
 _DRAIN_RULES = {
     2: "add a rule with `oaradmissionrules --new`: $jobproperties_applied_after_validation = \"drain='NO'\";",
-    3: "restore OAR's default admission rule that adds drain='NO' to each job",
+    3: "restore OAR's default admission rule that adds drain='NO' to each job;"
+    ' if your rules are files, set ADMISSION_RULES_IN_FILES="yes" in oar.conf',
 }
+_DRAIN_RULE_IN_PYTHON = "properties_applied_after_validation = \"drain='NO'\""
 
 
 def find_traps(reader: Reader, settings: Settings) -> list[Finding]:
@@ -96,14 +98,31 @@ def _rights(reader: Reader) -> Iterator[Finding]:
 
 def _drain_rule(reader: Reader) -> Iterator[Finding]:
     version = reader.settings.version
-    if not reader.matching(selections.HAS_DRAIN_RULE):
-        # OAR 3 may keep its rules in files.
-        level = Level.ERROR if version == 2 else Level.WARNING
+    if version == 3 and rule_files.are_in_use(reader.conf()):
+        yield from _drain_rule_in_files()
+    elif not reader.matching(selections.HAS_DRAIN_RULE):
         text = "none in the database adds drain='NO' to jobs, so a drain may keep no job off a node"
-        yield Finding("admission rule", level, text, _DRAIN_RULES[version])
+        yield Finding("admission rule", Level.ERROR, text, _DRAIN_RULES[version])
     if heedless := [job_id for job_id, job in reader.jobs().items() if job.ignores_drains]:
         text = f"no node is halted while jobs wait that lack drain='NO': {', '.join(sorted(heedless)[:10])}"
         yield Finding("admission rule", Level.WARNING, text, "let them start, or submit them again")
+
+
+def _drain_rule_in_files() -> Iterator[Finding]:
+    try:
+        found = rule_files.have_drain_rule()
+    except OSError as error:
+        # oarsub runs the rules, so only the hosts from which jobs are submitted need to have them.
+        text = (
+            f"oar.conf says that the rules are files, but {error.filename} cannot be read: {error.strerror}"
+        )
+        cure = f"where users run oarsub, see that a file in {rule_files.FOLDER} has: {_DRAIN_RULE_IN_PYTHON}"
+        yield Finding("admission rule", Level.WARNING, text, cure)
+        return
+    if not found:
+        text = f"none in {rule_files.FOLDER} adds drain='NO' to jobs, so a drain may keep no job off a node"
+        cure = f"add a file there named like 03_drain.py, with digits and _ first: {_DRAIN_RULE_IN_PYTHON}"
+        yield Finding("admission rule", Level.ERROR, text, cure)
 
 
 def _keep_alive(reader: Reader) -> Iterator[Finding]:
