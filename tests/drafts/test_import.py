@@ -11,7 +11,7 @@ NAMES = sorted(file.name for file in SAMPLES.iterdir())
 def test_every_key_is_accounted_for_and_no_secret_is_printed(convert, name):
     new, plain = convert(sample(name)), nodeops("import", SAMPLES / name)
     lines = enumerate(sample(name).splitlines(), 1)
-    with_values = {number for number, line in lines if re.match(r'[ -]*"?[\w-]+"? ?[=:] ?[^&\s]', line)}
+    with_values = {number for number, line in lines if re.match(r'[ -]*"?[\w-]+"? ?[=:] ?(?!//)[^&\s]', line)}
     assert with_values <= {each["line"] for each in new.report["carried"] + new.report["not_carried"]}
     assert plain.stdout == new.text == new.report["settings"]
     comments = " ".join(new.text.replace("#", " ").split())

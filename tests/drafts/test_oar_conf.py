@@ -1,8 +1,10 @@
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from nodeops.processes import run_for_node
+from nodeops.schedulers.oar.database import Database
 from tests.drafts.running import sample
 
 WAKE = "ENERGY_SAVING_NODE_MANAGER_WAKE_UP_CMD"
@@ -31,6 +33,42 @@ def test_greta_has_its_own_window_size_and_no_pause(convert):
     new = convert(sample("oar3.conf"))
     servers = new.providers["servers"]
     assert (new.settings.scheduler.version, servers.max_parallel, servers.wave_pause) == (3, 12, 0)
+
+
+def test_oar_3_as_shipped_is_version_3(convert):
+    new = convert(sample("oar3-shipped.conf"))
+    assert (new.settings.scheduler.version, new.settings.scheduler.database) == (3, True)
+    assert new.providers["servers"].wave_pause == 0 and "docs/greta.md" in new.text
+
+
+@pytest.mark.parametrize(
+    ("lines", "version", "asked"),
+    [
+        ('ADMISSION_RULES_IN_FILES="no"', 3, False),
+        ("JOB_PRIORITY=FIFO", 3, False),
+        ('DB_TYPE="Pg"\nAPI_SECRET_KEY="SECRET-api"', 3, False),
+        ('DB_TYPE="Pg"\nAPI_TRUST_IDENT=1\n#JOB_PRIORITY=FIFO', 2, False),
+        ('HIERARCHY_LABELS="resource_id,core"', 3, True),
+        ("", 2, True),
+    ],
+)
+def test_the_version_is_asked_about_unless_a_key_settles_it(convert, lines, version, asked):
+    new = convert(f'DB_BASE_NAME="oar"\n{lines}\n')
+    assert (new.settings.scheduler.version, "scheduler.version" in new.gaps) == (version, asked)
+
+
+def test_the_file_that_debians_oar_2_ships_is_version_2(convert):
+    shipped = Path("/usr/share/oar/oar-common/oar.conf")
+    if not shipped.exists():
+        pytest.skip("needs the package oar-common")
+    new = convert(shipped.read_bytes())
+    assert new.settings.scheduler.version == 2 and "scheduler.version" not in new.gaps
+
+
+@pytest.mark.parametrize("name", ["Pg", "psql", "pgsql", "PostgreSQL"])
+def test_each_of_oar_3s_names_for_postgresql_suits_the_draft_and_the_service(convert, name):
+    assert "scheduler.database" not in convert(f'DB_TYPE="{name}"\n{sample("oar3-shipped.conf")}').gaps
+    Database({"DB_TYPE": name}, 1)  # it would refuse any other kind
 
 
 def test_without_the_internal_module_the_schedulers_command_counts(convert):

@@ -1,5 +1,7 @@
+import pytest
+
 from nodeops.hostlist import fold
-from tests.drafts.running import sample
+from tests.drafts.running import nodeops, sample
 
 
 def nodes(new):
@@ -12,7 +14,70 @@ def test_v3_numbers_its_partitions_and_needs_a_template_for_gpus(convert):
     short = new.pools["short"]
     assert (short.min_nodes, short.demand, short.launch["zones"]) == (2, "scheduler", ["europe-west1-c"])
     assert short.launch["image"] == "projects/tide-models/global/images/family/tide-node"
-    assert {"pools.gpu.launch.template", "pools.gpu.launch.image"} <= set(new.gaps)
+    assert "pools.gpu.launch.template" in new.gaps
+
+
+def test_v3_as_saved_has_an_image_of_its_own_making_and_no_suspend_time(convert):
+    new = convert(sample("v3-saved.yaml"))
+    assert nodes(new) == {"debug": "tide-compute-0-[0-9]"}
+    assert new.pools["debug"].launch["image"].endswith("/images/family/tide-compute-0-image-family")
+    assert "pools.debug.idle_timeout" in new.gaps
+
+
+def test_v4_as_saved_leaves_the_node_counts_to_fill_in(convert):
+    new = convert(sample("v4-saved.yaml"))
+    assert nodes(new) == {"lab-compute-0": "lab-compute-0-unset"}
+    assert {f"pools.lab-compute-0.{key}" for key in ("nodes", "min_nodes", "idle_timeout")} <= set(new.gaps)
+    assert "# FILL IN nodes: " in new.text and '"lab-compute-0-[0-19]"' in new.text
+    launch = new.pools["lab-compute-0"].launch
+    assert (launch["machine_type"], launch["zones"], launch["disk_gb"]) == (
+        "c2-standard-8",
+        ["europe-west4-a"],
+        40,
+    )
+
+
+def test_each_definition_without_counts_gets_a_pool_and_an_exclusive_one_stays_so(convert):
+    new = convert(sample("v4-hybrid.yaml"))
+    assert {name: pool.exclusive for name, pool in new.pools.items()} == {
+        "tide-compute-0": False,
+        "tide-compute-1": True,
+    }
+    assert "pools.tide-compute-1.nodes" in new.gaps and "pools.tide-compute-1.min_nodes" not in new.gaps
+
+
+def test_a_count_of_zero_is_not_a_missing_count(convert):
+    new = convert(sample("v4.yaml").replace("max_node_count: 20", "max_node_count: 0"))
+    assert list(new.pools) == ["mpi-static", "mpi"]
+    assert not [gap for gap in new.gaps if gap.endswith((".nodes", ".idle_timeout"))]
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("v5-saved.yaml", {"batch-small": "tide-batch-small-[0-1]"}),
+        ("v6-saved.yaml", {"wide": "tide-wide-[0-19]"}),
+    ],
+)
+def test_v5_and_v6_as_saved_have_their_counts(convert, name, expected):
+    assert nodes(convert(sample(name))) == expected
+
+
+@pytest.mark.parametrize("name", ["v3-saved", "v4-saved", "v4-hybrid", "v5-saved", "v6-saved"])
+def test_no_key_that_slurm_gcp_writes_is_taken_for_a_spelling_mistake(convert, name):
+    assert [key for key, reason in convert(sample(f"{name}.yaml")).left.items() if "spelling" in reason] == []
+
+
+def test_a_hybrid_v6_keeps_its_paths_in_a_table_of_their_own(convert):
+    paths = "hybrid_conf: {slurm_bin_dir: /opt/slurm/bin, google_app_cred_path: /etc/slurm/key.json}"
+    new = convert(sample("v6-saved.yaml").replace("hybrid_conf: null", paths))
+    assert str(new.settings.scheduler.bin_dir) == "/opt/slurm/bin"
+    assert str(new.providers["gce"].credentials_file) == "/etc/slurm/key.json"
+
+
+def test_the_v6_file_from_the_bucket_is_refused_with_the_path_of_the_whole_one(old_file):
+    result = nodeops("import", old_file(sample("v6-saved.yaml").partition("\npartitions:")[0]))
+    assert result.exit_code == 2 and "/slurm/scripts/config.yaml" in result.stderr
 
 
 def test_v4_keeps_static_nodes_out_of_an_exclusive_pool_and_follows_anchors(convert):

@@ -5,13 +5,15 @@ import shlex
 
 from nodeops.drafts.old.entries import SECRET_NAME, Entry, Reasons, carry
 from nodeops.drafts.sheet import UNSET, Sheet, Table
+from nodeops.schedulers.oar.conf import is_postgresql
 from nodeops.schedulers.oar.keep_alive import parse_rules
 from nodeops.settings.schedulers import OarSettings
 
 REASONS: Reasons = (
     (r"^DB_BASE_PASSWD", "is a secret, and is not copied; it stays in oar.conf, where nodeops reads it"),
     (
-        r"^DB_(TYPE|HOSTNAME|PORT|BASE_)|^GRETA_|^SCHEDULER_(TIMEOUT|NODE_MANAGER_(SLEEP|WAKEUP)_TIME)$",
+        r"^DB_(TYPE|HOSTNAME|PORT|BASE_)|^GRETA_|^SCHEDULER_(TIMEOUT|NODE_MANAGER_(SLEEP|WAKEUP)_TIME)$"
+        r"|^ADMISSION_RULES_IN_FILES$",
         "stays in oar.conf, where nodeops reads it",
     ),
     (
@@ -24,7 +26,13 @@ REASONS: Reasons = (
     (r"^ENERGY_MAX_CYCLES", "nodeops keeps its state in Redis, and needs no planned restart"),
     (r"^(?!ENERGY|SCHEDULER_NODE_MAN)", "is OAR's own, and not about energy saving; leave it in oar.conf"),
 )
-_ONLY_IN_OAR_3 = re.compile(r"(GRETA|HULOT|APPENDICE|BIPBIP)_|ENERGY_SAVING_(MODE|WINDOW_FORKER_SIZE)$", re.I)
+_ONLY_IN_OAR_3 = re.compile(
+    # The shipped file sets these.
+    r"(ADMISSION_RULES_IN_FILES|JOB_PRIORITY|OARSTAT_DEFAULT_FIELD)$|API_(SECRET|ACCESS_TOKEN)_"
+    # A site may add these.
+    r"|(GRETA|HULOT|APPENDICE|BIPBIP)_|ENERGY_SAVING_(MODE|WINDOW_FORKER_SIZE)$",
+    re.IGNORECASE,
+)
 _HULOT_WINDOW_SIZE, _HULOT_WINDOW_TIME = 25, 60
 _PASSWORD = re.compile(
     r"""
@@ -45,9 +53,11 @@ _SHORTEST_TELLING = 6
 
 def convert(root: Entry, sheet: Sheet) -> None:
     internal = root["ENERGY_SAVING_INTERNAL"].flag()
-    version = 3 if any(_ONLY_IN_OAR_3.match(each.key) for each in root.members()) else 2
     sheet.top.put("cluster", "oar")
-    _scheduler(root, sheet.table(OarSettings, "scheduler"), version)
+    scheduler = sheet.table(OarSettings, "scheduler")
+    scheduler.put("type", "oar")
+    version = _version(root, scheduler)
+    _scheduler(root, scheduler, version)
     provider = _provider(root, sheet, internal)
     _window(root, provider, version, internal)
     pool = sheet.pool("main", provider)
@@ -58,12 +68,23 @@ def convert(root: Entry, sheet: Sheet) -> None:
     carry(root["ENERGY_SAVING_NODE_MANAGER_WAKEUP_TIMEOUT"], pool, "boot_timeout", _timeouts)
 
 
-def _scheduler(root: Entry, table: Table, version: int) -> None:
-    table.put("type", "oar")
+def _version(root: Entry, table: Table) -> int:
+    """Put OAR's version in the table, and ask about it if the keys leave a doubt."""
+    surely_3 = any(_ONLY_IN_OAR_3.match(each.key) for each in root.members())
+    # OAR 3 ships this key, but an OAR 2 that uses the Kamelot scheduler has it too.
+    likely_3 = bool(root["HIERARCHY_LABELS"])
+    version = 3 if surely_3 or likely_3 else 2
     table.put("version", version, "Judged by the keys in oar.conf.")
-    postgres = root["DB_TYPE"].word().lower() in ("pg", "postgresql")
+    # OAR 2 ships DB_TYPE, and OAR 3 does not.
+    if not surely_3 and (likely_3 or not root["DB_TYPE"]):
+        table.gaps["version"] = "the keys would suit OAR 2 or 3; `oarstat -V` tells which you have"
+    return version
+
+
+def _scheduler(root: Entry, table: Table, version: int) -> None:
+    postgres = is_postgresql(root["DB_TYPE"].word())
     table.put("database", postgres or version == 3)
-    if root["DB_TYPE"].word().lower() not in ("pg", "postgresql", "mysql", "sqlite", ""):
+    if not postgres and root["DB_TYPE"].word().lower() not in ("mysql", "sqlite", ""):
         table.gaps["database"] = "DB_TYPE is neither Pg nor mysql; set this to true if it is PostgreSQL"
     elif version == 3 and root["DB_TYPE"] and not postgres:
         table.gaps["database"] = "under OAR 3 nodeops needs the database, and that must be PostgreSQL"

@@ -15,6 +15,9 @@ REASONS: Reasons = (
     ),
     (r"^cloudsql", "is not copied; the database and its password belong in slurmdbd.conf"),
     (r"nodeset_(dyn|tpu)", "nodeops manages neither dynamic nodes nor TPUs"),
+    (r"_conf_tpl$|^enable_slurm_auth$", "is Slurm's own; keep the files that slurm-gcp wrote from it"),
+    (r"dws_flex", "nodeops cannot ask for Flex-start machines"),
+    (r"placement_max_distance", "nodeops makes compact placement groups, with no limit on distance"),
     (r"network_storage|_mounts?\b", "mount it from the image, or from launch.startup_script"),
     (r"(prolog|epilog)_scripts", "stays with Slurm; see `nodeops slurm-conf --prolog` and `--epilog`"),
     (r"^(login|controller)_|slurm_control_|^hybrid|^enable_hybrid", "nodeops manages only the compute nodes"),
@@ -46,7 +49,7 @@ REASONS: Reasons = (
     ),
     (
         r"log_dir|bucket|pubsub|bigquery|cluster_id|reconfigure|_dir$|_version|update_node_addrs|cleanup|devel"
-        r"|^compute_image_|logging|^instance_type",
+        r"|(^|\.)compute_image_|logging|^instance_type|^endpoint_versions",
         "served slurm-gcp's own scripts, which nodeops replaces",
     ),
 )
@@ -58,20 +61,23 @@ def convert(root: Entry, sheet: Sheet) -> None:
     sheet.top.require("cluster", "the cluster's name, with which the nodes' names begin too", UNSET)
     scheduler = sheet.table(SlurmSettings, "scheduler")
     scheduler.put("type", "slurm")
-    carry(root["slurm_bin_dir"] or root["slurm_cmd_path"], scheduler, "bin_dir")
-    scheduler.gaps[""] = "at the switch, put the lines that `nodeops slurm-conf` prints in slurm.conf"
+    hybrid = root["hybrid_conf"]
+    carry(hybrid["slurm_bin_dir"] or root["slurm_bin_dir"] or root["slurm_cmd_path"], scheduler, "bin_dir")
+    scheduler.gaps[""] = (
+        "at the switch, put the lines that `nodeops slurm-conf` prints in slurm.conf,"
+        " and take cloud_dns out of SlurmctldParameters"
+    )
     provider = sheet.provider("gce", "gce")
     carry(root["project"] or root["project_id"], provider, "project")
     provider.require("project", "the project's id", UNSET)
-    if root["google_app_cred_path"].word().startswith("{"):
-        root["google_app_cred_path"].leave(
-            "is a key, and is not copied; put it in the file that credentials_file names"
-        )
+    credentials = hybrid["google_app_cred_path"] or root["google_app_cred_path"]
+    if credentials.word().startswith("{"):
+        credentials.leave("is a key, and is not copied; put it in the file that credentials_file names")
     else:
-        carry(root["google_app_cred_path"], provider, "credentials_file")
+        carry(credentials, provider, "credentials_file")
     made = 0
     for nodes in node_sets(root, sheet.top.values["cluster"]):
-        if not nodes.static + nodes.dynamic:
+        if nodes.has_counts and not nodes.static + nodes.dynamic:
             nodes.entry.leave("belongs to a set of no nodes, so it makes no pool")
         for pool in _pools(nodes, sheet, provider):
             _hardware(nodes, pool)
@@ -80,12 +86,16 @@ def convert(root: Entry, sheet: Sheet) -> None:
             made += 1
     if not made:
         raise BadFile(
-            "has no nodes under instance_defs, partitions or nodeset, so there is nothing to make a pool from"
+            "has no nodes under instance_defs, partitions or nodeset, so there is nothing to make a pool from;"
+            " if it is v6's file from the bucket, use /slurm/scripts/config.yaml on the controller instead"
         )
 
 
 def _pools(nodes: NodeSet, sheet: Sheet, provider: Table) -> Iterator[Table]:
     """Static nodes outlive their jobs even in an exclusive partition, so there they get a pool of their own."""
+    if not nodes.has_counts:
+        yield _pool_without_counts(nodes, sheet.pool(nodes.name, provider))
+        return
     total = nodes.static + nodes.dynamic
     spans = [(nodes.name, 0, total, False)]
     if nodes.exclusive:
@@ -94,38 +104,56 @@ def _pools(nodes: NodeSet, sheet: Sheet, provider: Table) -> Iterator[Table]:
         if first == end:
             continue
         pool = sheet.pool(name, provider)
-        pool.about = [f"From {nodes.entry.place}."]
         hostlist = f"{nodes.prefix}-[{first}-{end - 1}]" if end - first > 1 else f"{nodes.prefix}-{first}"
-        if objection := pool.objection("nodes", hostlist):
-            raise nodes.entry.bad(f"does not make names that nodeops can use: {objection}")
-        pool.put("nodes", hostlist)
-        pool.put("demand", "scheduler")
-        for entry in nodes.sources:
-            entry.used(pool, "nodes")
-        if exclusive:
-            pool.put("exclusive", True)
-        elif nodes.static:
-            pool.put(
-                "min_nodes",
-                nodes.static,
-                "The static nodes. nodeops keeps this many on, but not these names.",
-            )
-        for partition in nodes.partitions:
-            (partition["exclusive"] or partition["enable_job_exclusive"]).used(pool, "exclusive")
-        if len(nodes.partitions) == 1:
-            carry(nodes.partition_names[0], pool, "partition")
-        elif nodes.partitions:
-            pool.about.append(
-                "It is in several partitions, which `nodeops slurm-conf` reads from the running Slurm."
-            )
-            for entry in nodes.partition_names:
-                entry.leave("shares its nodes with another partition; keep both in slurm.conf")
-            if len({each["enable_job_exclusive"].flag() for each in nodes.partitions}) > 1:
-                pool.gaps["exclusive"] = (
-                    "only some of its partitions were exclusive, and a pool is all one way"
-                )
-        pool.require("price_per_hour", "of one machine, for the cap on price and the figures on cost")
+        _describe(nodes, pool, hostlist, exclusive)
         yield pool
+
+
+def _pool_without_counts(nodes: NodeSet, pool: Table) -> Table:
+    """Its stand-in name is one that no real node has, and that no other pool has."""
+    _describe(nodes, pool, f"{nodes.prefix}-{UNSET}", nodes.exclusive)
+    pool.gaps["nodes"] = (
+        "config.yaml has no node counts; copy the names from the NodeName lines of slurm.conf,"
+        f' such as "{nodes.prefix}-[0-19]"'
+    )
+    if nodes.exclusive:
+        pool.gaps["nodes"] += (
+            "; give static nodes (SuspendExcNodes) a pool of their own that is not exclusive"
+        )
+    else:
+        pool.require(
+            "min_nodes", "how many of these nodes are static (SuspendExcNodes in slurm.conf), if any"
+        )
+    return pool
+
+
+def _describe(nodes: NodeSet, pool: Table, hostlist: str, exclusive: bool) -> None:
+    pool.about = [f"From {nodes.entry.place}."]
+    if objection := pool.objection("nodes", hostlist):
+        raise nodes.entry.bad(f"does not make names that nodeops can use: {objection}")
+    pool.put("nodes", hostlist)
+    pool.put("demand", "scheduler")
+    for entry in nodes.sources:
+        entry.used(pool, "nodes")
+    if exclusive:
+        pool.put("exclusive", True)
+    elif nodes.static:
+        pool.put(
+            "min_nodes", nodes.static, "The static nodes. nodeops keeps this many on, but not these names."
+        )
+    for partition in nodes.partitions:
+        (partition["exclusive"] or partition["enable_job_exclusive"]).used(pool, "exclusive")
+    if len(nodes.partitions) == 1:
+        carry(nodes.partition_names[0], pool, "partition")
+    elif nodes.partitions:
+        pool.about.append(
+            "It is in several partitions, which `nodeops slurm-conf` reads from the running Slurm."
+        )
+        for entry in nodes.partition_names:
+            entry.leave("shares its nodes with another partition; keep both in slurm.conf")
+        if len({each["enable_job_exclusive"].flag() for each in nodes.partitions}) > 1:
+            pool.gaps["exclusive"] = "only some of its partitions were exclusive, and a pool is all one way"
+    pool.require("price_per_hour", "of one machine, for the cap on price and the figures on cost")
 
 
 def _hardware(nodes: NodeSet, pool: Table) -> None:
@@ -153,3 +181,8 @@ def _timers(root: Entry, nodes: NodeSet, pool: Table) -> None:
         if key not in pool.gaps:
             # Of several partitions' timers, Slurm takes the longest.
             carry(max(timers, key=Entry.number), pool, key, Entry.number)
+    if not nodes.has_template and "idle_timeout" not in pool.gaps:
+        # From v5 on, a file without it means slurm-gcp's default, which is ours too.
+        pool.require(
+            "idle_timeout", "v3 and v4 do not save it in config.yaml; copy SuspendTime from slurm.conf"
+        )

@@ -78,6 +78,10 @@ def _machine(root: Entry, nodes: NodeSet, launch: Table) -> None:
         path = f"projects/{project.word()}/global/images/family/{family.word()}"
         if carry(family, launch, "image", lambda _: path):
             project.used(launch, "image")
+        elif root["compute_node_prefix"] and project and not family and "template" not in launch.values:
+            # v3 built an image for each partition that named none.
+            built = f"projects/{project.word()}/global/images/family/{nodes.prefix}-image-family"
+            carry(Entry(text=built), launch, "image", note="slurm-gcp's default.")
     carry(entry["compute_disk_size_gb"] or entry["disk_size_gb"], launch, "disk_gb", Entry.count)
     carry(entry["compute_disk_type"] or entry["disk_type"], launch, "disk_type")
     if "template" not in launch.values:

@@ -19,6 +19,7 @@ class NodeSet:
     exclusive: bool
     placement: Entry
     has_template: bool = True  # from v5 on, a template describes the machine
+    has_counts: bool = True  # v4 keeps the numbers of nodes only in slurm.conf
 
     @property
     def gpus(self) -> Entry:
@@ -62,6 +63,7 @@ def _whole_partition(entry: Entry, prefix: str, prefix_entry: Entry) -> NodeSet:
         exclusive=entry["exclusive"].flag() or entry["enable_placement"].flag(),
         placement=entry["enable_placement"],
         has_template=False,
+        has_counts=bool(most or static),
     )
 
 

@@ -25,6 +25,11 @@ def read_conf(path: Path | None) -> dict[str, str]:
     return dict(filter(None, map(parse_line, text.split("\n"))))
 
 
+def is_postgresql(db_type: str) -> bool:
+    """OAR 2 writes `Pg`. OAR 3 takes the others too, in any case."""
+    return db_type.lower() in ("pg", "psql", "pgsql", "postgresql")
+
+
 def parse_line(line: str) -> tuple[str, str] | None:
     """Its key and value, if it has them."""
     setting = _SETTING.fullmatch(line)

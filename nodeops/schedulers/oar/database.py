@@ -7,6 +7,7 @@ from typing import Any
 
 from nodeops.errors import SchedulerError
 from nodeops.model import PlacedJob
+from nodeops.schedulers.oar.conf import is_postgresql
 from nodeops.schedulers.oar.plans import Planned
 
 _LONGEST_EVENT_TEXT = 255
@@ -48,7 +49,7 @@ class Database:
     """Each call opens its own connection, and raises SchedulerError if it fails or outlasts `timeout`."""
 
     def __init__(self, conf: Mapping[str, str], timeout: float) -> None:
-        if (kind := conf.get("DB_TYPE", "Pg")) != "Pg":
+        if not is_postgresql(kind := conf.get("DB_TYPE", "Pg")):
             raise SchedulerError(
                 f'DB_TYPE in oar.conf is {kind!r}, but only PostgreSQL ("Pg") is supported, not MySQL;'
                 " with OAR 2, set scheduler.database = false"

@@ -1,4 +1,4 @@
-# Modèles de marée
+# Modèles de marée. Edited by hand: v4 itself saves no names, node counts, suspend time or secrets.
 cluster_name: tide
 project: tide-models
 google_app_cred_path: /slurm/account.json
