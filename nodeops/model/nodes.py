@@ -9,7 +9,9 @@ from nodeops.model.jobs import Gres, PlacedJob, Queue
 OUR_MARK = "nodeops:"
 WAKING_REASON = "waking"  # what `ours` is on a passive node, from `wake` until `admit`
 BLACKLISTED_REASON = "blacklisted"
-NO_REASON = "drained, with no reason given"  # the `claim` on a node that is out of service and does not say why
+NO_REASON = (
+    "drained, with no reason given"  # the `claim` on a node that is out of service and does not say why
+)
 
 
 class Hardware(Struct, frozen=True, omit_defaults=True, cache_hash=True):
@@ -55,6 +57,9 @@ class SchedulerNode(Struct, frozen=True, omit_defaults=True, gc=False):
     ours: str = ""  # our own reason, without OUR_MARK
     fault: str = ""  # what the scheduler itself found wrong: silence, too little memory, a failed prolog
     claim: str = ""  # an administrator's drain, down or reboot, or a state that we do not know
+
+    admin_reason: str = ""  # why an administrator has it drained or down; a reboot or maintenance has none
+    reason_overwritten: bool = False  # the scheduler may have written its own reason over an administrator's
 
     reservations: tuple[str, ...] = ()  # those in force now
     coming_reservations: tuple[str, ...] = ()
@@ -104,3 +109,4 @@ class SchedulerView(Struct, frozen=True, omit_defaults=True):
     queue: Queue = Queue()
     keep_alive: tuple[KeepAlive, ...] = ()
     settle: float = 0  # how long after its machine is gone a late message might still revive a node
+    restarted_at: float = 0  # when the scheduler last started, if that resets each node's `last_busy`

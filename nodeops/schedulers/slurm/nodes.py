@@ -128,6 +128,8 @@ def scheduler_nodes(
             ours=state.ours,
             fault=state.fault,
             claim=state.claim,
+            admin_reason=state.admin_reason,
+            reason_overwritten=state.reason_overwritten,
             reservations=reserved.get(name, ()),
             coming_reservations=coming.get(name, ()),
             allocated=state.allocated,

@@ -3,7 +3,7 @@
 import os
 import time
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from functools import cache
 from typing import TypeVar
 
@@ -32,6 +32,7 @@ class Reader:
         self._unknown_fields: set[str] = set()
         self._config: cluster.Config | None = None
         self._config_expires = 0.0
+        self._newest_last_busy = 0.0
 
     def read(self) -> SchedulerView:
         config = self.config()
@@ -39,6 +40,7 @@ class Reader:
         reservations = self._show(cluster.parse_reservations, "reservation")
         table = read_all_jobs(self._commands, config, self._unknown_fields)
         nodes = self._nodes(texts, config, reservations, table)
+        restarted_at = self._restarted_at(config, nodes.values())
         queue = Queue()
         if table.has_pending:
             now = time.time()
@@ -53,7 +55,7 @@ class Reader:
                 coming_reservations={one.name: one.start - now for one in reservations if one.start > now},
             )
             queue = self._queue.read(table, around, now)
-        return SchedulerView(nodes, queue, settle=2 * config.message_timeout)
+        return SchedulerView(nodes, queue, settle=2 * config.message_timeout, restarted_at=restarted_at)
 
     def inspect(self, names: Collection[str]) -> dict[str, SchedulerNode]:
         if not (texts := read_nodes(self._commands, names)):
@@ -78,6 +80,15 @@ class Reader:
                     " run nodeops as root, as SlurmUser or as a Slurm administrator"
                 )
         return config
+
+    def _restarted_at(self, config: cluster.Config, nodes: Iterable[SchedulerNode]) -> int:
+        """A restart resets LastBusyTime. So when that has moved, the start time in `config` may be outdated."""
+        newest = max((node.last_busy for node in nodes), default=0)
+        if newest not in (0, self._newest_last_busy):
+            self._config_expires = 0.0
+            config = self.config()
+            self._newest_last_busy = newest
+        return config.started_at
 
     def _nodes(
         self,
