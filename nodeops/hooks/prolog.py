@@ -16,6 +16,7 @@ import zlib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+from nodeops.hooks.controller import controllers_bin_dir
 from nodeops.hooks.process import detach
 from nodeops.hooks.site import Pool, Site
 
@@ -82,11 +83,13 @@ def _start_watcher(site: Site, address: str) -> socket.socket:
         door.listen(socket.SOMAXCONN)
         line = socket.socket(socket.AF_UNIX)
         line.connect(door.getsockname())
+        bin_dir = controllers_bin_dir()
 
         def watch() -> None:
+            from nodeops.hooks.slurm import Slurm
             from nodeops.hooks.watcher import Watcher
 
-            Watcher(site, door, is_ours).run()
+            Watcher(Slurm(site, bin_dir), door, is_ours).run()
 
         detach(watch, keep=door.fileno())
     return line

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 from collections.abc import Collection, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from nodeops.hooks.site import Site
@@ -41,8 +42,11 @@ class Node(NamedTuple):
 class Slurm:
     """Every failure is an OSError."""
 
-    def __init__(self, site: Site) -> None:
-        self._folders = str(site.bin_dir or os.pathsep.join([*os.get_exec_path(), _USUAL_FOLDERS]))
+    def __init__(self, site: Site, controllers_bin_dir: Path | None) -> None:
+        folders = [*os.get_exec_path(), _USUAL_FOLDERS]
+        if controllers_bin_dir:
+            folders.insert(0, str(controllers_bin_dir))
+        self._folders = str(site.bin_dir or os.pathsep.join(folders))
         self._environment = {name: os.environ[name] for name in _KEPT if name in os.environ}
         if site.conf:
             self._environment["SLURM_CONF"] = str(site.conf)

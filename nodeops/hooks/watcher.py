@@ -10,7 +10,6 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from nodeops.hooks.process import complain
-from nodeops.hooks.site import Site
 from nodeops.hooks.slurm import Node, Slurm
 
 _NODES_EVERY_SECONDS = 0.25
@@ -29,8 +28,8 @@ class Ticket(NamedTuple):
 
 
 class Watcher:
-    def __init__(self, site: Site, door: socket.socket, admits: Callable[[socket.socket], bool]) -> None:
-        self._slurm, self._door, self._admits = Slurm(site), door, admits
+    def __init__(self, slurm: Slurm, door: socket.socket, admits: Callable[[socket.socket], bool]) -> None:
+        self._slurm, self._door, self._admits = slurm, door, admits
         self._selector = selectors.DefaultSelector()
         self._arriving: dict[socket.socket, bytes] = {}
         self._tickets: dict[socket.socket, Ticket] = {}

@@ -109,13 +109,17 @@ def _script(settings: Settings, hook: str, site: str | None) -> str:
 
 
 def _variables(settings: Settings) -> str:
-    """Slurm gives its programs no PATH, and the prolog and epilog no SLURM_CONF."""
+    """Slurm gives its programs no PATH, and the prolog and epilog nothing that says how to reach it."""
     folders = ["/usr/bin", "/bin"]
     with suppress(NodeopsError):
         folders.insert(0, str(Path(find_program("scontrol")).absolute().parent))
     variables = {"PATH": ":".join(dict.fromkeys(folders))}
     if conf := settings.scheduler.conf or os.environ.get("SLURM_CONF"):
         variables["SLURM_CONF"] = str(Path(conf).absolute())
+    # With no slurm.conf, these say where a client gets its configuration and its credentials.
+    for name in ("SLURM_CONF_SERVER", "SLURM_SACK_SOCKET"):
+        if value := os.environ.get(name):
+            variables[name] = value
     return " ".join(f"{name}={shlex.quote(value)}" for name, value in variables.items())
 
 
