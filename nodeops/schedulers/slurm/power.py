@@ -20,16 +20,28 @@ def with_power(
         node,
         power=next((power for flag, power in _STAGES if flag in flags), Power.ON),
         sealed="POWER_DOWN" in flags,
-        halts_itself=suspends_itself(node.name, node.hardware.partitions, config, partitions),
+        halts_itself=suspends_itself(
+            node.name, node.hardware.partitions, config, partitions, text.suspend_time
+        ),
     )
 
 
 def suspends_itself(
-    name: str, its_partitions: Iterable[str], config: Config, partitions: Mapping[str, Partition]
+    name: str,
+    its_partitions: Iterable[str],
+    config: Config,
+    partitions: Mapping[str, Partition],
+    suspend_time: str = "",
 ) -> bool:
-    """Slurm takes the longest SuspendTime that any of a node's partitions sets, or else the global one."""
+    """Whether Slurm's own idle timer applies to a node.
+
+    From 26.05 a node may have a SuspendTime of its own, and Slurm shows the one in force as `suspend_time`.
+    Before that it is the longest that any of the node's partitions sets, or else the global one.
+    """
     if name in config.suspend_exempt_nodes or not config.suspend_exempt_partitions.isdisjoint(its_partitions):
         return False
+    if suspend_time:
+        return suspend_time.isdecimal()
     own = [partitions[each].suspends for each in its_partitions if each in partitions]
     chosen = [each for each in own if each is not None]
     return all(chosen) if chosen else config.suspends

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from nodeops.model import SCHEDULER, Finding, Level
 from nodeops.schedulers.slurm.conf import NEVER_SECONDS, WIDEST, resume_timeout, suspend_timeout
@@ -13,8 +14,17 @@ from nodeops.settings import Pool, Settings
 _YEAR = 365 * 86400
 
 
+class _Timer(NamedTuple):
+    """A finite SuspendTime."""
+
+    seconds: int
+    partitions: tuple[str, ...]
+    is_nodes_own: bool
+
+
 def power_traps(settings: Settings, live: Live) -> Iterator[Finding]:
     has_timer = live.config.suspends or any(each.suspends for each in live.partitions.values())
+    has_timer |= any(node.suspend_time.isdecimal() for node in live.nodes.values())
     if settings.scheduler_chosen:
         if not has_timer:
             text = "SuspendTime=INFINITE turns power saving off, so jobs hang in CONFIGURING"
@@ -78,15 +88,28 @@ def _timeouts(
             yield Finding(subject, Level.WARNING, text, f"{line}SuspendTimeout={suspend_timeout([pool])}")
 
 
-def _timed(groups: dict[tuple[str, ...], list[str]], live: Live) -> dict[tuple[str, ...], list[str]]:
+def _timed(groups: dict[tuple[str, ...], list[str]], live: Live) -> dict[_Timer, list[str]]:
     """The nodes that Slurm's own idle timer applies to."""
-    timed = {
-        partitions: [
-            node for node in nodes if suspends_itself(node, partitions, live.config, live.partitions)
-        ]
-        for partitions, nodes in groups.items()
-    }
-    return {partitions: nodes for partitions, nodes in timed.items() if nodes}
+    timed = defaultdict(list)
+    for partitions, nodes in groups.items():
+        inherited, _ = _in_force("SuspendTime", partitions, live)
+        for node in nodes:
+            shown = live.nodes[node].suspend_time if node in live.nodes else ""
+            if not suspends_itself(node, partitions, live.config, live.partitions, shown):
+                continue
+            seconds = int(shown or inherited)
+            # Slurm does not say which line a node's SuspendTime came from.
+            inherits = seconds == inherited and suspends_itself(
+                node, partitions, live.config, live.partitions
+            )
+            timed[_Timer(seconds, partitions, is_nodes_own=not inherits)].append(node)
+    return timed
+
+
+def _turn_off(timer: _Timer, nodes: list[str]) -> str:
+    if timer.is_nodes_own:
+        return f"NodeName={node_list(nodes)} ... SuspendTime=INFINITE"
+    return "; ".join(f"PartitionName={name} ... SuspendTime=INFINITE" for name in timer.partitions)
 
 
 def _idle_timer(
@@ -94,16 +117,18 @@ def _idle_timer(
 ) -> Iterator[Finding]:
     ignored = [key for key in ("min_nodes", "spare_nodes", "shutdown_windows") if getattr(pool, key)]
     ignored += ["idle_timeout"] if "idle_timeout" in pool.model_fields_set else []
-    for partitions, nodes in _timed(groups, live).items():
-        if not partitions:
+    for timer, nodes in _timed(groups, live).items():
+        if not timer.partitions:
             continue
-        cure = "; ".join(f"PartitionName={name} ... SuspendTime=INFINITE" for name in partitions)
-        seconds, _ = _in_force("SuspendTime", partitions, live)
-        decides = f"Slurm's SuspendTime={seconds} decides for {node_list(nodes)}"
+        seconds, cure = timer.seconds, _turn_off(timer, nodes)
+        whose = "a node's own" if timer.is_nodes_own else "Slurm's"
+        decides = f"{whose} SuspendTime={seconds} decides for {node_list(nodes)}"
         if seconds >= _YEAR:
             yield Finding(subject, Level.ERROR, f"{decides}, so idle machines are never stopped", cure)
         elif ignored:
             yield Finding(subject, Level.WARNING, f"{decides}, so nodeops ignores {', '.join(ignored)}", cure)
+        elif timer.is_nodes_own:
+            yield Finding(subject, Level.WARNING, f"{decides}, whatever the partition says", cure)
         if seconds < _YEAR and live.config.version < (23, 2):
             yield Finding(subject, Level.WARNING, f"{decides}, even if you drain one to debug it", cure)
     for name in live.partitions_of(pool.nodes):
@@ -122,8 +147,18 @@ def _sharing(subject: str, pool: Pool, live: Live) -> Iterator[Finding]:
 def _suspended_behind_our_back(
     subject: str, groups: dict[tuple[str, ...], list[str]], live: Live
 ) -> Iterator[Finding]:
-    timed = _timed(groups, live).items()
-    nodes = [n for each, its in timed if _in_force("SuspendTime", each, live)[0] < _YEAR for n in its]
+    nodes = []
+    for timer, its in _timed(groups, live).items():
+        if timer.seconds >= _YEAR:
+            continue
+        if timer.is_nodes_own:
+            text = (
+                f"a node's own SuspendTime={timer.seconds} would suspend {node_list(its)},"
+                " but the pool's demand is the queue"
+            )
+            yield Finding(subject, Level.ERROR, text, _turn_off(timer, its))
+        else:
+            nodes += its
     if nodes:
         text = f"Slurm's power saving would suspend {node_list(nodes)}, but the pool's demand is the queue"
         exempt = ",".join([*live.words("SuspendExcNodes"), node_list(nodes)])
