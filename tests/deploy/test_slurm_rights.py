@@ -16,6 +16,8 @@ from nodeops.steps.check import check
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as other users")
 
+# Newer releases refuse `nobody` as SlurmUser.
+SLURM_USER, ORDINARY_USER = "daemon", "bin"
 SETTINGS = """
 cluster = "lab"
 state_dir = "nodeops"
@@ -26,11 +28,11 @@ pools.main = { provider = "rack", nodes = "n[1-2]" }
 
 
 class OpenSlurm(PrivateSlurm):
-    """Its SlurmUser is `nobody`, and every user can reach it."""
+    """Its SlurmUser is not root, and every user can reach it."""
 
     def start_controller(self):
         for path in (self.dir, self.dir / "state"):
-            shutil.chown(path, "nobody")
+            shutil.chown(path, SLURM_USER)
         self.dir.chmod(0o755)
         self.conf_path.chmod(0o644)
         super().start_controller()
@@ -38,9 +40,9 @@ class OpenSlurm(PrivateSlurm):
 
 @pytest.fixture(scope="module")
 def file():
-    with OpenSlurm(conf=["SlurmUser=nobody", "PrivateData=jobs,nodes,partitions"]) as slurm:
+    with OpenSlurm(conf=[f"SlurmUser={SLURM_USER}", "PrivateData=jobs,nodes,partitions"]) as slurm:
         (slurm.dir / "nodeops").mkdir(0o711)
-        shutil.chown(slurm.dir / "nodeops", "nobody")
+        shutil.chown(slurm.dir / "nodeops", SLURM_USER)
         file = slurm.dir / "nodeops.toml"
         file.write_text(SETTINGS)
         file.chmod(0o644)
@@ -72,26 +74,26 @@ def as_user(user, function, file):
 
 
 def test_slurm_user_has_every_right(file):
-    assert as_user("nobody", troubles, file) == []
-    as_user("nobody", drain, file)
+    assert as_user(SLURM_USER, troubles, file) == []
+    as_user(SLURM_USER, drain, file)
 
 
 def test_an_ordinary_user_is_told_what_it_lacks(file):
-    said = "\n".join(as_user("daemon", troubles, file))
+    said = "\n".join(as_user(ORDINARY_USER, troubles, file))
     assert "error this user may not update nodes" in said and "AdminLevel=Admin" in said
     assert "error PrivateData=jobs,nodes,partitions hides work from this user" in said
     with pytest.raises(SchedulerError, match=r"Invalid user id|permission denied"):
-        as_user("daemon", drain, file)
+        as_user(ORDINARY_USER, drain, file)
 
 
 def test_root_is_told_to_check_as_the_user_of_the_service(file):
     (warning,) = troubles(file)
-    assert warning.startswith("warning") and warning.endswith("sudo -u nobody nodeops check")
+    assert warning.startswith("warning") and warning.endswith(f"sudo -u {SLURM_USER} nodeops check")
 
 
 def test_a_state_dir_that_cannot_be_made_is_named(file):
     elsewhere = file.with_name("elsewhere.toml")
     elsewhere.write_text(SETTINGS.replace('"nodeops"', '"/nodeops-state"'))
     elsewhere.chmod(0o644)
-    (warning,) = as_user("nobody", troubles, elsewhere)
-    assert warning.endswith("install -d -m 711 -o nobody /nodeops-state")
+    (warning,) = as_user(SLURM_USER, troubles, elsewhere)
+    assert warning.endswith(f"install -d -m 711 -o {SLURM_USER} /nodeops-state")

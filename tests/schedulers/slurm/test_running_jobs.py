@@ -27,6 +27,8 @@ def rig(shared):
     shared.slurm.run("scancel", "--me")
     wait_for(lambda: not shared.slurm.run("squeue", "-h").stdout)
     shared.update("NodeName=n[1-2]", "State=IDLE")
+    # A node that has been resumed gets no job until it has answered a ping.
+    wait_for(lambda: shared.slurm.node_state("n1") == shared.slurm.node_state("n2") == {"IDLE"})
 
 
 def jobs_on(rig, name):
