@@ -51,6 +51,13 @@ groups:
         annotations:
           summary: Machines are on without work. `nodeops why NODE` says what keeps each.
 
+      - alert: NodeopsUnusedBoots
+        expr: nodeops_alerts{kind="unused boots"} > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: Machines were booted again and again for jobs that did not use them. `nodeops status` has the jobs and the cost.
+
       - alert: NodeopsNearPriceLimit
         expr: sum without (pool) (nodeops_price_per_hour) > 0.9 * nodeops_max_price_per_hour and nodeops_waiting_jobs > 0
         for: 1h
@@ -72,7 +79,7 @@ groups:
           summary: A worker met an error that it did not expect. Its log has the traceback.
 
       - alert: NodeopsNeedsAttention
-        expr: nodeops_alerts{kind!~"blind|breaker|quota|capacity|blacklist|waste"} > 0
+        expr: nodeops_alerts{kind!~"blind|breaker|quota|capacity|blacklist|waste|unused boots"} > 0
         for: 15m
         labels: {severity: warning}
         annotations:

@@ -79,6 +79,55 @@ class Widening(Struct, frozen=True, omit_defaults=True):
     untried: bool = True  # as in JobWatch
 
 
+class WrongPools(Struct, frozen=True):
+    """The pools that a widening tried before its job started in another."""
+
+    pools: tuple[str, ...]
+    since: float
+
+
+class BootWatch(Struct, frozen=True, omit_defaults=True):
+    """A machine that is on for a job, and has run nothing yet."""
+
+    job: str  # empty if it was cancelled, or the scheduler named none
+    key: str  # of the UnusedBoots that it would count toward
+    since: float
+    price: float = 0
+    won_back: bool = False  # it was not booted for the job: its shutdown was cancelled
+    by_scheduler: bool = False  # the scheduler chose the node
+    up_at: float = 0  # when it was first seen in service
+    last_busy: float = 0  # its node's, then; a change shows a job that ran between two polls
+    refused: bool = False  # its job stayed pending although it was in service
+    reason: str = ""  # the scheduler's for that, if it gave one
+    job_ran: bool = False  # its job, or a task of it, started on another node
+    broke: bool = False  # its boot failed, or it died
+    stopped_at: float = 0
+
+
+class FailedTries(Struct, frozen=True, array_like=True):
+    """How many times in a row machines were booted and not used."""
+
+    count: int = 0
+    last_at: float = 0
+    started_since: bool = False  # one of the jobs has started since, on a node that was already on
+
+
+class UnusedBoots(Struct, frozen=True, omit_defaults=True):
+    """The boots that like jobs did not use."""
+
+    tries: FailedTries = FailedTries()  # of them all together
+    last_job: str = ""  # that added to `tries`
+    jobs: dict[str, FailedTries] = {}  # of each that is still pending
+    allowed: int = 1  # how many of them may have nodes booted at a time
+    boots: int = 0
+    seconds: float = 0
+    cost: float = 0
+    reason: str = ""  # the last that the scheduler gave while a node was up
+    by_scheduler: bool = False  # the scheduler chose the nodes, so nothing is held back
+    waiting: dict[str, int] = {}  # some of the like jobs -> their pending tasks, by which a start is noticed
+    seen_at: float = 0  # when one of them was last pending
+
+
 class Memory(Struct, frozen=True, omit_defaults=True):
     """What one pass leaves to the next."""
 
@@ -90,6 +139,9 @@ class Memory(Struct, frozen=True, omit_defaults=True):
     resets: dict[str, float] = {}  # those of the snapshot's that have been acted on
     settings: str = ""  # a digest of the file that the pass went by
     widenings: dict[str, Widening] = {}  # by `like_key`
+    wrong_pools: dict[str, WrongPools] = {}  # by `like_key`
+    boots: dict[str, BootWatch] = {}  # by node
+    unused_boots: dict[str, UnusedBoots] = {}  # by `like_key`; "job ID" or "pool NAME" if the scheduler chose
 
 
 class Snapshot(Struct, frozen=True):
@@ -101,6 +153,11 @@ class Snapshot(Struct, frozen=True):
     pauses: dict[str, Hold] = {}  # by pool, or ALL_POOLS
     resets: dict[str, float] = {}  # by pool, or ALL_POOLS: when an operator last asked for a fresh start
     lost_at: float = 0  # when Redis was found to have lost our data; 0 if it never has
+
+    @property
+    def was_resumed(self) -> bool:
+        """An operator has run `nodeops resume` since the last pass, so every job gets a fresh start."""
+        return self.resets != self.memory.resets
 
 
 class Alert(Struct, frozen=True, omit_defaults=True):

@@ -1,6 +1,7 @@
 """Brings up the nodes that are wanted: by the operator, the minimums and the queue."""
 
 from nodeops.lifecycle import State
+from nodeops.model import Queue
 from nodeops.plan import pool_health
 from nodeops.plan.cover import Cover, Exceptions
 from nodeops.plan.fleet import Fleet
@@ -35,9 +36,8 @@ def keep_minimums(fleet: Fleet) -> None:
                 break
 
 
-def serve_queue(fleet: Fleet, exceptions: Exceptions) -> Cover:
+def serve_queue(fleet: Fleet, queue: Queue, exceptions: Exceptions) -> Cover:
     draft = fleet.draft
-    queue = draft.snapshot.scheduler.queue
     if not queue.groups:
         return Cover()
     answer = cover(queue, fleet.offers(), fleet.budget, exceptions, draft.settings.policy.keep_places)
@@ -47,7 +47,7 @@ def serve_queue(fleet: Fleet, exceptions: Exceptions) -> Cover:
         reason = f"needed for job {use.job}"
         roll = fleet.rolls[pool := draft.records[name].pool]
         if name in roll.draining:
-            fleet.win_back(name, reason)
+            fleet.win_back(name, reason, use.job)
         elif name in roll.off and fleet.breaker_allows(pool) and not _is_left_to_scheduler(fleet, pool):
             fleet.boot(name, reason, use.job, use.together)
         elif name in roll.off:

@@ -37,6 +37,7 @@ class Fleet:
             name for name, pool in draft.settings.pools.items() if pool.demand == "scheduler"
         ]
         self.kept: dict[str, str] = {}  # node -> why it is needed
+        self.brought_up: dict[str, str] = {}  # node that this pass booted or won back -> its job, if any
         self._unavailable: dict[str, str] = {}
         self._booted: list[str] = []
         for name, pool in draft.settings.pools.items():
@@ -132,7 +133,7 @@ class Fleet:
         pool = self.draft.records[name].pool
         roll = self.rolls[pool]
         if name in roll.draining and not is_over_a_limit(self.budget, pool):
-            self.win_back(name, reason)
+            self.win_back(name, reason, job)
         elif name in roll.off and self.budget.room(pool) and self.breaker_allows(pool):
             self.boot(name, reason, job)
             self.budget.take(pool)
@@ -163,14 +164,16 @@ class Fleet:
         self._unavailable.pop(name, None)
         roll.booting[name] = None
         self._booted.append(name)
+        self.brought_up[name] = job
 
-    def win_back(self, name: str, reason: str) -> None:
+    def win_back(self, name: str, reason: str, job: str = "") -> None:
         draft, record = self.draft, self.draft.records[name]
         pool = draft.settings.pools[record.pool]
         draft.put(shutdowns.cancelled(record, pool, draft.now, f"shutdown cancelled: {reason}"))
         roll = self.rolls[record.pool]
         del roll.draining[name]
         roll.idle[name] = None
+        self.brought_up[name] = job
 
     def set_deadlines(self) -> None:
         """Time this pass's boots again, now that it is known how many are booting at once."""

@@ -1,27 +1,37 @@
 """Finds jobs in the scheduler's view. Each index is built on first use, since most passes need none."""
 
 import hashlib
+import re
+from collections import defaultdict
+from collections.abc import Sequence
 from functools import cached_property, lru_cache
 
 from msgspec import json
 from msgspec.structs import replace
 
-from nodeops.model import Job, JobGroup, SchedulerView, Shape
+from nodeops.model import Job, JobGroup, SchedulerNode, SchedulerView, Shape
+
+_JOINT = re.compile(r"[_+]")
 
 
-def like_key(group: JobGroup, job: Job) -> str:
+def job_number(job: str) -> str:
+    """Its id without an array's task or a heterogeneous job's component."""
+    return job if job.isdecimal() else _JOINT.split(job, maxsplit=1)[0]
+
+
+def like_key(group: JobGroup, owner: str) -> str:
     """The same for like jobs: those of one user, account and QOS that ask for the same resources."""
-    return f"{_digest(group.parts)} {job.owner}"
+    return f"{_digest(group.parts)} {owner}"
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=65536)
 def _digest(parts: tuple[Shape, ...]) -> str:
     # The reservations that a job would overlap change as time passes, while the job stays the same.
     lasting = [replace(shape, overlaps=()) for shape in parts]
     return hashlib.sha256(json.encode(lasting)).hexdigest()[:16]
 
 
-def name_jobs(jobs: list[str] | tuple[str, ...]) -> str:
+def name_jobs(jobs: Sequence[str]) -> str:
     """Such as "job 7 and 2 more"."""
     return f"job {jobs[0]}" + (f" and {len(jobs) - 1} more" if len(jobs) > 1 else "")
 
@@ -29,6 +39,7 @@ def name_jobs(jobs: list[str] | tuple[str, ...]) -> str:
 class PendingJobs:
     def __init__(self, view: SchedulerView) -> None:
         self._view = view
+        self._by_owner: dict[str, dict[str, list[Job]]] = {}  # by the digest of their shape
 
     @cached_property
     def by_id(self) -> dict[str, Job]:
@@ -39,10 +50,66 @@ class PendingJobs:
     def group_of(self) -> dict[str, JobGroup]:
         return {job.id: group for group in self._view.queue.groups for job in group.jobs}
 
-    def key_of(self, job: str) -> str:
-        return like_key(self.group_of[job], self.by_id[job])
+    @cached_property
+    def running(self) -> set[str]:
+        """The numbers of the jobs that hold a node."""
+        return {job_number(job.id) for node in self._view.nodes.values() for job in node.jobs}
 
-    def like(self, job: str) -> list[Job]:
-        """A job and those like it, in rank order."""
-        owner = self.by_id[job].owner
-        return [each for each in self.group_of[job].jobs if each.owner == owner]
+    def key_of(self, job: str) -> str:
+        return like_key(self.group_of[job], self.by_id[job].owner)
+
+    def with_key(self, key: str) -> list[Job]:
+        """Like jobs, in rank order."""
+        digest, _, owner = key.partition(" ")
+        if digest not in self._by_owner:
+            by_owner = self._by_owner[digest] = defaultdict(list)
+            jobs = [job for group in self._groups.get(digest, ()) for job in group.jobs]
+            for job in sorted(jobs, key=lambda job: job.rank):
+                by_owner[job.owner].append(job)
+        return self._by_owner[digest][owner]
+
+    def why_blocked(self, job: str) -> str:
+        """The reason why no node would start it, or any task of its array. Empty if there is none."""
+        return self._blocked.get(job) or self._blocked_numbers.get(job_number(job), "")
+
+    def is_blocked(self, job: str) -> bool:
+        return job not in self.by_id and bool(self.why_blocked(job))
+
+    def is_gone(self, job: str) -> bool:
+        """It is no longer pending: it has started or was cancelled."""
+        return job not in self.by_id and not self.why_blocked(job)
+
+    def has_started(self, job: str, tasks: int) -> bool:
+        """Whether it runs, or another of its tasks does, since it was seen with so many pending."""
+        queued = self.by_id.get(job)
+        has_moved = queued.pending < tasks if queued else self.is_gone(job)
+        return has_moved and job_number(job) in self.running
+
+    def has_run_on(self, job: str, node: SchedulerNode) -> bool:
+        """Whether the work that a node has run was probably this job's."""
+        if node.jobs:
+            return any(job_number(each.id) == job_number(job) for each in node.jobs)
+        return bool(job) and self.is_gone(job)
+
+    def awaits_nodes(self, job: str) -> bool:
+        """It is pending, or holds nodes that the scheduler is waking for it."""
+        return job in self.by_id or job in self._blocked or job in self._on_waking_nodes
+
+    @cached_property
+    def _groups(self) -> dict[str, list[JobGroup]]:
+        groups = defaultdict(list)
+        for group in self._view.queue.groups:
+            groups[_digest(group.parts)].append(group)
+        return groups
+
+    @cached_property
+    def _blocked(self) -> dict[str, str]:
+        return {job: wait.reason for wait in self._view.queue.blocked for job in wait.jobs}
+
+    @cached_property
+    def _blocked_numbers(self) -> dict[str, str]:
+        return {job_number(job): reason for job, reason in self._blocked.items() if not job.isdecimal()}
+
+    @cached_property
+    def _on_waking_nodes(self) -> set[str]:
+        return {job.id for node in self._view.nodes.values() if node.is_starting for job in node.jobs}

@@ -4,22 +4,20 @@ from msgspec.structs import replace
 
 from nodeops.model import Memory, Plan, Snapshot, Wait
 from nodeops.plan import demand, pool_health, retire, roster, waking
-from nodeops.plan.cover import Cover, Exceptions
+from nodeops.plan.cover import Cover
 from nodeops.plan.draft import Draft
 from nodeops.plan.fleet import Fleet
+from nodeops.plan.job_starts import JobStarts
 from nodeops.plan.observe import observe
 from nodeops.plan.orders import give_orders
-from nodeops.plan.pending import PendingJobs
 from nodeops.plan.places import keep_places
 from nodeops.plan.room import make_room
 from nodeops.plan.settled import find_settled
 from nodeops.plan.spares import keep_spares
-from nodeops.plan.stuck import Watches
 from nodeops.plan.summary import summarise
 from nodeops.plan.unhealthy import replace_dead
 from nodeops.plan.waste import report_waste
 from nodeops.plan.weights import weights_to_set
-from nodeops.plan.widening import Widener
 from nodeops.settings import Settings
 
 
@@ -35,10 +33,8 @@ def plan(snapshot: Snapshot, settings: Settings, now: float) -> Plan:
     observe(draft)
     replace_dead(draft)
     retire.recycle_idle(draft)
-    pending = PendingJobs(snapshot.scheduler)
-    watches = Watches(draft, pending)
-    widener = Widener(draft, pending, watches)
-    answer = _resize(draft, watches, widener)
+    starts = JobStarts(draft)
+    answer = _resize(draft, starts)
     watch = give_orders(draft)
     report_waste(draft)
 
@@ -47,19 +43,14 @@ def plan(snapshot: Snapshot, settings: Settings, now: float) -> Plan:
     strays, strays_seen = roster.strays(draft)
     weights, our_weights = weights_to_set(draft)
     prices = snapshot.memory.prices | {name: pool.price_per_hour for name, pool in settings.pools.items()}
+    memory = Memory(
+        pools=draft.health, strays=strays_seen, weights=our_weights, prices=prices, resets=snapshot.resets
+    )
     may_cancel = settings.policy.cancel_impossible_jobs and not draft.blind and not snapshot.pauses
     return Plan(
         moves=draft.moves(),
         summary=summarise(draft, waiting, answer.used),
-        memory=Memory(
-            pools=draft.health,
-            jobs=watches.jobs,
-            strays=strays_seen,
-            weights=our_weights,
-            prices=prices,
-            resets=snapshot.resets,
-            widenings=widener.widenings,
-        ),
+        memory=starts.added_to(memory),
         waiting=waiting,
         notes=draft.notes,
         events=tuple(draft.events),
@@ -71,24 +62,23 @@ def plan(snapshot: Snapshot, settings: Settings, now: float) -> Plan:
     )
 
 
-def _resize(draft: Draft, watches: Watches, widener: Widener) -> Cover:
+def _resize(draft: Draft, starts: JobStarts) -> Cover:
     """The order is the order of claims on the budget."""
     fleet = Fleet(draft)
     demand.start_requested(fleet)
     waking.wake_requested(fleet)
     demand.keep_minimums(fleet)
-    widener.keep_nodes(fleet)
-    exceptions = Exceptions(alone=watches.alone(), barred=watches.stuck() | widener.jobs())
-    answer = demand.serve_queue(fleet, exceptions)
+    queue, exceptions = starts.before_packing(fleet)
+    answer = demand.serve_queue(fleet, queue, exceptions)
     keep_places(fleet, answer)
-    room_is_wanted = make_room(fleet, answer, exceptions)
-    widener.widen(fleet, answer)
-    watches.update(answer)
+    room_is_wanted = make_room(fleet, answer, queue, exceptions)
+    starts.after_packing(fleet, answer)
     keep_spares(fleet, may_grow=not room_is_wanted)
     fleet.set_deadlines()
     retire.drop_unwanted_boots(fleet)
     retire.retire_idle(fleet)
     waking.withhold_beyond_limits(fleet)
+    starts.count_unused_boots(fleet, answer)
     return answer
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 
 from nodeops.lifecycle import State
-from nodeops.model import NodeRecord
+from nodeops.model import NodeRecord, Queue
 from nodeops.model.planning import Widening
 from nodeops.plan.budget import Budget
 from nodeops.plan.cover import Cover, Exceptions, Use
@@ -14,7 +14,7 @@ from nodeops.plan.packing import cover
 from nodeops.plan.retire import must_stay, retire
 
 
-def make_room(fleet: Fleet, answer: Cover, exceptions: Exceptions) -> bool:
+def make_room(fleet: Fleet, answer: Cover, queue: Queue, exceptions: Exceptions) -> bool:
     """True if a job waits for the room that is being made."""
     budget = fleet.budget
     if not answer.shortfalls and not any(is_over_a_limit(budget, pool) for pool in budget.pools):
@@ -27,7 +27,7 @@ def make_room(fleet: Fleet, answer: Cover, exceptions: Exceptions) -> bool:
     idle = _dispensable(fleet, answer.reserved)
     if not idle and soon.nodes == budget.nodes:
         return False
-    used = _used_without(fleet, soon, idle, exceptions)
+    used = _used_without(fleet, soon, idle, queue, exceptions)
     wanted = [name for name in used if fleet.is_off(name)]
     if not wanted:
         return False
@@ -83,7 +83,7 @@ def _by_pool(fleet: Fleet, names: list[str]) -> dict[str, list[str]]:
 
 
 def _used_without(
-    fleet: Fleet, soon: Budget, idle: list[NodeRecord], exceptions: Exceptions
+    fleet: Fleet, soon: Budget, idle: list[NodeRecord], queue: Queue, exceptions: Exceptions
 ) -> dict[str, Use]:
     """The nodes that the queue would use if these were gone. Only the packing knows what part of a lack is of use."""
     freed, gone = soon.copy(), {record.name for record in idle}
@@ -94,7 +94,7 @@ def _used_without(
         pool: count for pool, count in freed.taken.items() if freed.pools[pool].yields or count > 0
     }
     offers = [offer for offer in fleet.offers() if offer.node.name not in gone]
-    return cover(fleet.draft.snapshot.scheduler.queue, offers, freed, exceptions, keep_places=False).used
+    return cover(queue, offers, freed, exceptions, keep_places=False).used
 
 
 def _dispensable(fleet: Fleet, reserved: Mapping[str, Use]) -> list[NodeRecord]:

@@ -25,9 +25,7 @@ class Watches:
         self._timeout = policy.job_start_timeout
         # How long the scheduler gets to start a job that has room, before its reason is believed.
         self.patience = min(policy.widen_after, policy.job_start_timeout)
-        memory = draft.snapshot.memory
-        was_resumed = draft.snapshot.resets != memory.resets
-        earlier = {} if was_resumed else memory.jobs
+        earlier = {} if draft.snapshot.was_resumed else draft.snapshot.memory.jobs
         self.jobs = {job: watch for job, watch in earlier.items() if self._still_applies(job, watch)}
 
     def alone(self) -> set[str]:

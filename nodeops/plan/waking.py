@@ -32,7 +32,7 @@ def wake_requested(fleet: Fleet) -> None:
         name, job = record.name, _job_of(node)
         reason = f"the scheduler wants it for job {job}" if job else "the scheduler wants it"
         if name in fleet.rolls[record.pool].draining:
-            fleet.win_back(name, reason)
+            fleet.win_back(name, reason, job)
         if record.state is State.OFF:
             if _is_free(fleet, record, node):
                 requests[job, "" if job else name].append(record)

@@ -29,10 +29,9 @@ class Widener:
     def __init__(self, draft: Draft, pending: PendingJobs, watches: Watches) -> None:
         self._draft, self._pending, self._watches = draft, pending, watches
         self._policy = draft.settings.policy
-        memory = draft.snapshot.memory
-        was_resumed = draft.snapshot.resets != memory.resets
+        earlier = {} if draft.snapshot.was_resumed else draft.snapshot.memory.widenings
         self.widenings: dict[str, Widening] = {}
-        for key, widening in ({} if was_resumed else memory.widenings).items():
+        for key, widening in earlier.items():
             job = pending.by_id.get(widening.jobs[0])
             if job and job.pending == widening.pending and pending.key_of(job.id) == key:
                 jobs = tuple(each for each in widening.jobs if each in pending.by_id)
@@ -90,8 +89,9 @@ class Widener:
             if widening := self.widenings.get(key):
                 self.widenings[key] = replace(widening, jobs=(*widening.jobs, *jobs))
                 continue
-            like = [job for job in pending.like(jobs[0]) if job.id not in stuck]
-            first = next(job for job in like if job.id in jobs)
+            like = [job for job in pending.with_key(key) if job.id not in stuck]
+            overdue = set(jobs)
+            first = next(job for job in like if job.id in overdue)
             if not first.lacks_resources:
                 continue
             chosen, pool_of = nodes_of[first.id], self._draft.settings.pool_of

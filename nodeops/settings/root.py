@@ -40,6 +40,8 @@ class Policy(Section):
     job_start_timeout: Interval = 300
     widen_after: Interval = 60
     max_extra_nodes: Count = 64
+    max_unused_tries: Annotated[int, Field(ge=1)] = 3
+    unused_boot_backoff: Interval = 600
     pool_rest: Interval = 120
     breaker_failures: Annotated[int, Field(ge=1)] = 3
     breaker_retry: Interval = 600

@@ -89,7 +89,7 @@ def _newly_failed_boots(before: Snapshot, stored: Iterable[NodeRecord]) -> Count
 def _mirrored(context: Context, snapshot: Snapshot, decided: Plan, fence: str) -> Plan:
     """A full disk is an alert. It must not keep machines from starting and stopping."""
     try:
-        recovery.mirror(context, snapshot.records.values(), snapshot.pauses, fence)
+        recovery.mirror(context, snapshot.records.values(), snapshot.pauses, fence, decided.memory)
     except StoreError as error:
         text = f"{error}; holds, pauses and the blacklist would not outlive Redis's data"
         return _with_alert(decided, Alert("mirror", text))

@@ -7,16 +7,21 @@ from msgspec.structs import replace
 
 from nodeops.errors import StoreError
 from nodeops.lifecycle import State
-from nodeops.model import BlacklistKind, Cause, Event, Hold, Life, Move, NodeRecord, Shutdown
+from nodeops.model import BlacklistKind, Cause, Event, Hold, Life, Memory, Move, NodeRecord, Shutdown
 from nodeops.steps.context import Context
 from nodeops.store import Wishes
 from nodeops.store.mirror import Lineage
 
 Entry = TypeVar("Entry")
+_NO_MEMORY = Memory()
 
 
 def mirror(
-    context: Context, records: Iterable[NodeRecord], pauses: Mapping[str, Hold], fence: str = ""
+    context: Context,
+    records: Iterable[NodeRecord],
+    pauses: Mapping[str, Hold],
+    fence: str = "",
+    memory: Memory = _NO_MEMORY,
 ) -> None:
     """A pass that has lost its lock writes nothing: its records may be old, or those of an emptied Redis."""
     store = context.store
@@ -28,6 +33,8 @@ def mirror(
         reprieves={record.name: record.reprieve for record in marked if record.reprieve},
         blacklist={record.name: record.blacklist for record in marked if record.blacklist},
         at=lineage.current.at if lineage.current else 0,
+        # The like jobs that wait change with every pass, and the next pass finds them again.
+        unused_boots={key: replace(each, waiting={}) for key, each in memory.unused_boots.items()},
     )
     if wishes != lineage.current:
         wishes = replace(wishes, at=store.now())
@@ -53,6 +60,7 @@ def recover(context: Context, fence: str = "") -> None:
     lineage = stored or Lineage(began_at=0 if is_upgrade else now)
     if mine and mine.at < lineage.began_at and (not lineage.restored or mine.at > lineage.restored.at):
         _restore(context, lineage.restored or Wishes(), mine, now)
+        _restore_unused_boots(context, mine, fence)
         if not lineage.restored:
             store.passes.begin(lost_at=lineage.began_at)
             store.events.add(
@@ -78,6 +86,13 @@ def _restore(context: Context, older: Wishes, newer: Wishes, now: float) -> None
         lambda old: Move(old, _restored(old, older, newer, now)),
         lambda name: NodeRecord(name, pool_of[name], since=now),
     )
+
+
+def _restore_unused_boots(context: Context, wishes: Wishes, fence: str) -> None:
+    if wishes.unused_boots:
+        memory = context.store.passes.memory()
+        restored = replace(memory, unused_boots=wishes.unused_boots | memory.unused_boots)
+        context.store.passes.put_memory(restored, fence)
 
 
 def _merged(present: Entry | None, older: Entry | None, newer: Entry | None) -> Entry | None:

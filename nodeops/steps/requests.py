@@ -32,7 +32,7 @@ from nodeops.store import PASS, Store
 
 # OAR repeats a request at least once a minute, for as long as it stands.
 _WISH_SECONDS = 75
-_SETBACKS = ("breaker", "capacity", "quota", "stuck")  # the alerts that a resume clears
+_SETBACKS = ("breaker", "capacity", "quota", "stuck", "unused boots")  # the alerts that a resume clears
 
 
 @dataclass(frozen=True)
@@ -167,7 +167,7 @@ class Requests:
             self._announce(pool, "paused" + (f": {note}" if note else ""), now)
 
     def resume(self, pool: str | None = None) -> None:
-        """Lift a pause, or all of them, and try afresh after a rest, a quota, a breaker or a stuck job."""
+        """Lift a pause, or all of them, and forget rests, quotas, breakers, stuck jobs and unused boots."""
         now = self._now_for(pool)
         if pool and ALL_POOLS in self.store.passes.pauses():
             raise Refused("the whole cluster is paused; resume it without naming a pool")

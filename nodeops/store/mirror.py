@@ -1,4 +1,7 @@
-"""A copy in `state_dir` of what could not be rebuilt if Redis lost it: holds, pauses and the blacklist."""
+"""A copy in `state_dir` of what could not be rebuilt if Redis lost it.
+
+That is the holds, the pauses, the blacklist and the counts of unused boots.
+"""
 
 from pathlib import Path
 
@@ -7,6 +10,7 @@ from msgspec import DecodeError, Struct, json
 from nodeops.errors import StoreError
 from nodeops.files import replace_file
 from nodeops.model import BlacklistEntry, Hold
+from nodeops.model.planning import UnusedBoots
 from nodeops.store.keyspace import Keyspace
 from nodeops.store.turns import PASS_LOCK
 
@@ -23,6 +27,7 @@ class Wishes(Struct, frozen=True, omit_defaults=True):
     reprieves: dict[str, Hold] = {}
     blacklist: dict[str, BlacklistEntry] = {}
     at: float = 0  # when a pass first found them so
+    unused_boots: dict[str, UnusedBoots] = {}
 
 
 class Lineage(Struct, frozen=True, omit_defaults=True):

@@ -40,6 +40,10 @@ class Passes:
     def memory(self) -> Memory:
         return self._get("memory", Memory, Memory())
 
+    def put_memory(self, memory: Memory, fence: str) -> None:
+        """Before a pass. Does nothing if that pass has lost its lock."""
+        self._keyspace.script(_PUT, ("pass", PASS_LOCK), [fence, b"memory", json.encode(memory)])
+
     def waiting(self) -> tuple[Wait, ...]:
         return self._get("waiting", tuple[Wait, ...], ())
 

@@ -21,6 +21,7 @@ from nodeops.model import (
     SchedulerView,
     Shutdown,
     Snapshot,
+    Wait,
     Wish,
     provider_poll,
 )
@@ -77,6 +78,7 @@ class Scene:
         self.now = 100.0 * HOUR
         self.records, self.nodes, self.machines = {}, {}, {}
         self.keep_alive, self.can_list, self.free_licences = (), True, {}
+        self.blocked = {}  # job -> why no node would start it
         self.queue, self.polls, self.pauses, self.resets, self.memory = [], {}, {}, {}, Memory()
         for name, pool in self.settings.pool_of.items():
             self.records[name] = NodeRecord(name, pool)
@@ -150,9 +152,11 @@ class Scene:
         return self
 
     def snapshot(self):
+        blocked = tuple(Wait((job,), reason) for job, reason in self.blocked.items())
+        queue = replace(queue_of(self.queue, self.free_licences), blocked=blocked)
         return Snapshot(
             dict(self.records),
-            SchedulerView(dict(self.nodes), queue_of(self.queue, self.free_licences), self.keep_alive),
+            SchedulerView(dict(self.nodes), queue, self.keep_alive),
             {"p": tuple(self.machines.values()) if self.can_list else None},
             {SCHEDULER: Poll(self.now), PROVIDER: Poll(self.now)} | self.polls,
             self.memory,

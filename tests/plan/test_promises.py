@@ -144,7 +144,8 @@ def test_a_steady_queue_reaches_a_steady_fleet(seed):
     settled = len(world.events)
     world.run(HOUR // 4)
     assert len(world.events) == settled, story(world)
-    assert not [job for job, watch in world.memory.jobs.items() if watch.stuck], story(world)
+    assert not [job for job, watch in world.store.memory.jobs.items() if watch.stuck], story(world)
+    assert not world.store.memory.unused_boots, story(world)
 
 
 @seeded

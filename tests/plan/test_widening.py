@@ -2,7 +2,9 @@
 
 import pytest
 
-from tests.plan.scene import HOUR, Cloud
+from nodeops.model import SCHEDULER
+from tests.plan.packing.cluster import HAS_ROOM
+from tests.plan.scene import HOUR, Cloud, Scene, jobs
 from tests.plan.world.world import TICK, World
 
 
@@ -90,3 +92,78 @@ def test_at_a_price_limit_a_tried_pool_is_traded_for_another():
     world.submit()
     run_all(world)
     assert world.booted == ["a0", "a1", "b0"]
+
+
+def test_like_jobs_on_the_wrong_pool_are_widened_once_and_then_all_go_to_the_right_one():
+    pools = {"a": {"size": 30, "price_per_hour": 1}, "b": {"size": 30, "price_per_hour": 2}}
+    world = world_of(needs(1, "b"), **pools)
+    for _ in range(20):
+        last = world.submit(seconds=1e9)
+    world.run(HOUR, until=lambda: len(world.booted) > 20)
+    assert world.why(last) == "it is like job j0, which did not start; other nodes are being tried for that"
+    run_all(world, seconds=3 * 60)
+    assert len(world.booted) == 20 + 20
+
+
+def test_like_jobs_that_never_start_share_one_widening_and_are_given_up_together():
+    world = world_of(never, policy={"max_extra_nodes": 4}, a={"size": 100})
+    for _ in range(10):
+        world.submit()
+    world.run(3 * HOUR)
+    assert (len(world.booted), world.provider.alive) == (10 + 4, {})
+    assert world.alerts["stuck"].startswith("job j0 and 9 more: ")
+
+
+def test_unlike_jobs_that_never_start_share_the_bound():
+    world = world_of(never, policy={"max_extra_nodes": 4}, a={"size": 100})
+    for owner in range(10):
+        world.submit(owner=str(owner))
+    most = 0
+    for _ in range(HOUR // TICK):
+        world.run(TICK)
+        most = max(most, len(world.provider.alive))
+    assert most == 10 + 4
+
+
+def test_a_job_that_only_waits_its_turn_is_not_widened():
+    scene = Scene().idle("a0").run(jobs(1)).run(after=200).run(after=60)
+    assert not scene.boots and scene.why("j0") == HAS_ROOM
+
+
+def test_a_job_that_does_not_start_beside_another_gets_an_empty_node_within_a_minute_or_so():
+    world = world_of(lambda nodes: [node for node in nodes if not node.jobs][:1], a={"cpus": 4})
+    world.submit(seconds=1e9)
+    run_all(world)
+    world.submit()
+    assert world.run(60 + 3 * TICK, until=lambda: len(world.booted) == 2)
+    run_all(world)
+
+
+def test_a_job_that_needs_a_busy_node_too_is_tried_again_and_runs_in_the_end():
+    world = world_of(never, a={"size": 3})
+    first = world.submit(seconds=HOUR)
+    world.scheduler.choose = lambda id, shape, nodes: needs(1 if id == first else 3)(nodes)
+    run_all(world)
+    world.submit()
+    assert world.run(HOUR, until=lambda: "stuck" in world.alerts)
+    run_all(world, 2 * HOUR)
+
+
+def test_a_paused_pool_is_not_tried_until_it_is_resumed():
+    world = world_of(needs(1, "b"), a={"size": 2}, b={"price_per_hour": 1})
+    world.requests.pause("b")
+    job = world.submit()
+    assert world.run(HOUR, until=lambda: world.why(job).endswith("no more nodes can be added"))
+    assert world.booted == ["a0", "a1"]
+    world.requests.resume("b")
+    run_all(world)
+
+
+def test_time_in_which_the_scheduler_cannot_be_read_does_not_end_a_widening():
+    world = world_of(needs(3))
+    world.submit()
+    world.run(HOUR, until=lambda: len(world.booted) == 2)
+    world.unreadable = SCHEDULER
+    world.run(HOUR)
+    world.unreadable = None
+    run_all(world, 5 * 60)

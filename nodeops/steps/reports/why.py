@@ -6,6 +6,7 @@ from typing import Literal
 
 from nodeops import hostlist
 from nodeops.errors import UnknownName
+from nodeops.plan.pending import job_number
 from nodeops.settings import Settings
 from nodeops.steps import health
 from nodeops.steps.reports.events import EventReport, node_history
@@ -15,7 +16,6 @@ from nodeops.steps.reports.values import Report
 from nodeops.store import Store
 
 _EVENTS_SHOWN = 10
-_JOINT = re.compile(r"[_+]")  # between a job's number and its array task or component
 _SPAN = re.compile(r"([0-9]{1,18})(?:-([0-9]{1,18}))?(?::([1-9][0-9]{0,17}))?")
 
 
@@ -59,18 +59,18 @@ def why_report(settings: Settings, store: Store, name: str) -> Why:
 
 
 def _job_parts(store: Store, name: str) -> list[JobPart]:
-    number = _number(name)
+    number = job_number(name)
     view = store.views.scheduler()
     running: dict[str, list[str]] = {}
     for node in view.nodes.values():
         for job in node.jobs:
-            if _number(job.id) == number:
+            if job_number(job.id) == number:
                 running.setdefault(job.id, []).append(node.name)
     # The last pass's reasons win over the queue's, which serve for a job that no pass has seen.
     unseen = "nodeops has not planned for it yet"
     reasons = {job.id: unseen for group in view.queue.groups for job in group.jobs}
     reasons |= dict(one_by_one((*view.queue.blocked, *store.passes.waiting())))
-    waiting = {job: reason for job, reason in reasons.items() if _number(job) == number}
+    waiting = {job: reason for job, reason in reasons.items() if job_number(job) == number}
     if name != number:
         if name in running:
             running, waiting = {name: running[name]}, {}
@@ -86,13 +86,9 @@ def _job_parts(store: Store, name: str) -> list[JobPart]:
     ]
 
 
-def _number(job: str) -> str:
-    return _JOINT.split(job, maxsplit=1)[0]
-
-
 def _holding(name: str, jobs: Collection[str]) -> list[str]:
     """The entries that speak for one task or component: its own, else its range's, else the whole job's."""
-    number = _number(name)
+    number = job_number(name)
     index = name[len(number) + 1 :]
     if name in jobs:
         return [name]

@@ -32,12 +32,13 @@ class Scheduler:
         # Rules that nodeops knows nothing of:
         self.choose = lambda id, shape, nodes: nodes[: shape.nodes] if len(nodes) >= shape.nodes else None
         self.forbids = lambda id: ""  # the reason, which shows only while a node that fits the job is up
-        self._heard = {}
+        self._heard, self._now = {}, 0
 
     def set(self, name, **changes):
         self.nodes[name] = replace(self.nodes[name], **changes)
 
     def advance(self, now):
+        self._now = now
         for name, node in self.nodes.items():
             if daemon := self._provider.daemon(name):
                 self._heard[name] = now
@@ -52,6 +53,8 @@ class Scheduler:
         for id, (_, _, names, end) in list(self.running.items()):
             if now >= end and all(map(self._provider.daemon, names)):
                 self._release(id)
+                for name in names:
+                    self.set(name, last_busy=now)
         for id in list(self.pending):
             while id in self.pending and not self.forbids(id) and self._start(id, now):
                 pass
@@ -120,7 +123,7 @@ class Scheduler:
         for node in nodes:
             assert not self.nodes[node.name].claim, "people win"
             self._heard.setdefault(node.name, 0)
-            self.set(node.name, up=True, down=False, drained=False, ours="")
+            self.set(node.name, up=True, down=False, drained=False, ours="", last_busy=self._now)
 
     def park(self, nodes, reason, drained=False):
         for node in nodes:

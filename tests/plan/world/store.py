@@ -3,7 +3,7 @@
 from contextlib import nullcontext
 from types import SimpleNamespace
 
-from nodeops.model import SchedulerView
+from nodeops.model import Memory, SchedulerView
 
 
 class Records(dict):
@@ -20,7 +20,7 @@ class Records(dict):
 class MemoryStore:
     def __init__(self):
         self.time = 1e6
-        self.records, self.view = Records(), SchedulerView()
+        self.records, self.view, self.memory = Records(), SchedulerView(), Memory()
         self.polls, self.machines, self.pauses, self.resets, launches = {}, {}, {}, {}, {}
         self.lost_at, self._wishes, self._lineage = 0, None, None
         self.mirror = SimpleNamespace(
@@ -38,6 +38,8 @@ class MemoryStore:
         self.passes = SimpleNamespace(
             lost_at=lambda: self.lost_at,
             begin=lambda lost_at: setattr(self, "lost_at", lost_at),
+            memory=lambda: self.memory,
+            put_memory=lambda memory, fence: setattr(self, "memory", memory),
             summary=lambda: None,
             pauses=lambda: self.pauses,
             pause=self.pauses.__setitem__,
@@ -49,6 +51,7 @@ class MemoryStore:
 
     def lose_data(self):
         self.lost_at = self._lineage = None
+        self.memory = Memory()
         for table in (self.records, self.polls, self.pauses, self.resets):
             table.clear()
 

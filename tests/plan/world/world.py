@@ -6,7 +6,7 @@ from itertools import count
 from types import SimpleNamespace
 
 from nodeops.lifecycle import State
-from nodeops.model import SCHEDULER, Cause, Memory, Poll, SchedulerNode, Shape, Snapshot, Work
+from nodeops.model import SCHEDULER, Cause, Poll, SchedulerNode, Shape, Snapshot, Work
 from nodeops.plan import plan
 from nodeops.steps import boot, chores, destroy, recovery, shutdown
 from nodeops.steps.calls import TryAgain
@@ -38,7 +38,7 @@ class World:
         self._context = SimpleNamespace(
             settings=settings, store=self.store, scheduler=self.scheduler, provider=lambda name: self.provider
         )
-        self.memory, self.fate, self.unreadable, self.events = Memory(), lambda: "done", None, []
+        self.fate, self.unreadable, self.events = lambda: "done", None, []
         self._mail, self._ids = [], count()
 
     def submit(self, cpus=1, nodes=1, pool="", seconds=60, owner="", tasks=0):
@@ -65,7 +65,7 @@ class World:
     def lose_redis(self):
         """The broker's messages go with it."""
         self.store.lose_data()
-        self.memory, self._mail = Memory(), []
+        self._mail = []
 
     def run(self, seconds, until=lambda: False):
         for _ in range(seconds // TICK):
@@ -99,15 +99,15 @@ class World:
             store.view,
             store.machines,
             store.polls,
-            self.memory,
+            store.memory,
             store.pauses,
             dict(store.resets),
             store.lost_at,
         )
         self.plan = decided = plan(snapshot, self.settings, store.now())
         store.records |= {move.new.name: move.new for move in decided.moves}
-        self.memory = decided.memory
-        recovery.mirror(self._context, store.records.values(), store.pauses)
+        store.memory = decided.memory
+        recovery.mirror(self._context, store.records.values(), store.pauses, memory=decided.memory)
         self._check_pass(decided)
         for weight, names in decided.weights.items():
             for name in names:

@@ -1,0 +1,71 @@
+"""Brings together what a pass does about jobs that do not start on the nodes chosen for them."""
+
+from msgspec.structs import replace
+
+from nodeops.model import JobGroup, Memory, Queue
+from nodeops.plan.boot_outcomes import BootWatches
+from nodeops.plan.cover import Cover, Exceptions
+from nodeops.plan.draft import Draft
+from nodeops.plan.fleet import Fleet
+from nodeops.plan.pending import PendingJobs
+from nodeops.plan.stuck import Watches
+from nodeops.plan.unused_boots import BootGuard
+from nodeops.plan.widening import Widener
+from nodeops.plan.wrong_pools import PoolsToAvoid
+
+
+class JobStarts:
+    def __init__(self, draft: Draft) -> None:
+        self._queue = draft.snapshot.scheduler.queue
+        pending = PendingJobs(draft.snapshot.scheduler)
+        self._watches = Watches(draft, pending)
+        self._widener = Widener(draft, pending, self._watches)
+        self._pools_to_avoid = PoolsToAvoid(draft, pending)
+        self._boots = BootWatches(draft, pending)
+        self._guard = BootGuard(draft, pending)
+
+    def before_packing(self, fleet: Fleet) -> tuple[Queue, Exceptions]:
+        """The queue as the packing should see it."""
+        self._widener.keep_nodes(fleet)
+        left_out = self._watches.stuck() | self._widener.jobs()
+        allowances = self._guard.allowances(left_out)
+        left_out.update(job for job, tasks in allowances.items() if tasks == 0)
+        fewer_tasks = {job: tasks for job, tasks in allowances.items() if tasks > 0}
+        queue = self._queue
+        if fewer_tasks or self._pools_to_avoid.by_key:
+            groups = [_with_fewer_tasks(group, fewer_tasks) for group in queue.groups]
+            split = [part for group in groups for part in self._pools_to_avoid.split(group)]
+            queue = replace(queue, groups=tuple(split))
+        return queue, Exceptions(alone=self._watches.alone(), barred=left_out)
+
+    def after_packing(self, fleet: Fleet, answer: Cover) -> None:
+        """Adds to the answer why the jobs that were left out of it wait."""
+        self._pools_to_avoid.forget_if_impossible(answer)
+        self._guard.explain(answer)
+        self._widener.widen(fleet, answer)
+        self._watches.update(answer)
+
+    def count_unused_boots(self, fleet: Fleet, answer: Cover) -> None:
+        """Last of all, when it is known which nodes start and stop."""
+        widened, stuck = self._widener.jobs(), self._watches.stuck()
+
+        def fails_to_start(job: str) -> bool:
+            is_overdue = job in answer.has_room and self._watches.is_overdue(job)
+            return is_overdue or job in widened or job in stuck
+
+        self._guard.update(self._boots.follow(fleet, fails_to_start, widened))
+
+    def added_to(self, memory: Memory) -> Memory:
+        return replace(
+            memory,
+            jobs=self._watches.jobs,
+            widenings=self._widener.widenings,
+            wrong_pools=self._pools_to_avoid.by_key,
+            boots=self._boots.by_node,
+            unused_boots=self._guard.records,
+        )
+
+
+def _with_fewer_tasks(group: JobGroup, counts: dict[str, int]) -> JobGroup:
+    jobs = tuple(replace(job, count=counts[job.id]) if job.id in counts else job for job in group.jobs)
+    return replace(group, jobs=jobs)

@@ -1,0 +1,310 @@
+"""Jobs that the scheduler forbids for a reason that shows only while a node is up, and honest ones."""
+
+from itertools import pairwise
+
+import pytest
+
+from nodeops.lifecycle import State
+from nodeops.model import PlacedJob, Power
+from tests.plan.scene import HOUR, Cloud, PassiveScene
+from tests.plan.test_waking import Saving
+from tests.plan.world.world import TICK, World
+
+LIMIT = "Slurm says: SomeLimit"
+ALERT = "unused boots"
+
+
+def world_of(policy=None, **pool):
+    """The scheduler forbids eve's jobs."""
+    world = World({"a": {"price_per_hour": 6, "idle_timeout": 120} | pool}, Cloud, {}, policy=policy)
+    world.scheduler.forbids = lambda id: LIMIT if world.scheduler.owners[id] == "eve" else ""
+    return world
+
+
+def allow_all(world):
+    world.scheduler.forbids = lambda id: ""
+
+
+def cancel(world, job):
+    del world.scheduler.pending[job]
+
+
+def seconds_to_start(world, job):
+    began = world.store.time
+    assert world.run(HOUR, until=lambda: job not in world.scheduler.pending), world.why(job)
+    return world.store.time - began
+
+
+USUAL_START = 5 * TICK
+
+
+def test_a_forbidden_job_gets_three_boots_with_a_backoff_and_an_alert_that_gives_their_cost():
+    world = world_of()
+    job = world.submit(owner="eve")
+    world.run(3 * HOUR)
+    boots = [event.time for event in world.events if event.new is State.BOOTING]
+    drains = [event.time for event in world.events if event.new is State.DRAINING]
+    assert len(boots) == 3 and not world.provider.alive
+    assert 600 <= boots[2] - drains[1] <= 600 + TICK
+    cost = sum(drain - boot for boot, drain in zip(boots, drains, strict=True)) / HOUR * 6
+    assert world.alerts[ALERT] == f"job {job}: {world.why(job)}"
+    assert world.why(job).startswith(
+        f"3 boots for it or for like jobs went unused, at a cost of {cost:.2f} ("
+    )
+    assert LIMIT in world.why(job) and world.why(job).endswith("then run `nodeops resume`")
+
+
+def test_the_backoff_doubles():
+    world = world_of({"max_unused_tries": 5})
+    world.submit(owner="eve")
+    world.run(3 * HOUR)
+    boots = [event.time for event in world.events if event.new is State.BOOTING]
+    gaps = [later - earlier for earlier, later in pairwise(boots)]
+    assert [round((later - earlier) / 600) for earlier, later in pairwise(gaps[1:])] == [1, 2]
+
+
+@pytest.mark.parametrize("as_array", [True, False])
+def test_after_one_wave_goes_unused_one_node_is_tried_and_not_all(as_array):
+    world = world_of(size=50)
+    for _ in range(1 if as_array else 40):
+        world.submit(owner="eve", tasks=40 * as_array)
+    world.run(HOUR)
+    assert len(world.booted) == 42
+    assert "42 boots" in world.alerts[ALERT]
+
+
+@pytest.mark.parametrize("every", [45, 90, 400])
+def test_cancelling_and_submitting_again_does_not_start_the_count_afresh(every):
+    world = world_of()
+    for _ in range(HOUR * 3 // 2 // every):
+        job = world.submit(owner="eve")
+        world.run(every)
+        cancel(world, job)
+    # A job's second try counts only against itself.
+    assert 3 <= len(world.booted) <= 5
+    assert "no more are booted" in world.alerts[ALERT]
+
+
+def test_a_node_that_is_won_back_as_it_drains_is_not_kept_on_for_ever():
+    world = world_of()
+    world.submit(owner="eve")
+    fates = iter(["done", "late"] * 10_000)  # so that a poll sees the node drained before it is stopped
+    world.fate = lambda: next(fates)
+    world.run(3 * HOUR)
+    assert any(event.reason.startswith("shutdown cancelled") for event in world.events)
+    assert not world.provider.alive and ALERT in world.alerts
+
+
+def test_another_users_like_job_is_not_delayed():
+    world = world_of()
+    for _ in range(5):
+        world.submit(owner="eve")
+    world.run(2 * HOUR)
+    assert seconds_to_start(world, world.submit(owner="ann")) <= USUAL_START
+
+
+def test_like_jobs_that_run_are_not_delayed_by_one_that_never_does_and_do_not_renew_its_tries():
+    world = world_of()
+    bad = world.submit(owner="ann")
+    world.scheduler.forbids = lambda id: LIMIT if id == bad else ""
+    world.run(HOUR)
+    for _ in range(5):
+        assert seconds_to_start(world, world.submit(owner="ann")) <= USUAL_START
+        world.run(HOUR // 2)
+    assert len(world.booted) == 3 + 5
+    assert world.alerts[ALERT].startswith(f"job {bad}: 3 boots")
+
+
+def test_an_array_that_may_run_two_tasks_at_a_time_does_not_renew_its_tries_by_making_progress():
+    world = world_of(size=30)
+    world.scheduler.forbids = lambda id: LIMIT if len(world.scheduler.running) >= 2 else ""
+    world.submit(tasks=60, seconds=900)
+    world.run(4 * HOUR)
+    assert len(world.scheduler.started) >= 30
+    assert len(world.booted) <= 30 + 5  # at once, and after 10, 20, 40 and 80 minutes
+    assert ALERT in world.alerts
+
+
+def test_once_the_cause_is_gone_an_array_grows_back_quickly_and_is_forgotten():
+    world = world_of(size=40)
+    array = world.submit(owner="eve", tasks=40, seconds=1e9)
+    world.run(HOUR, until=lambda: ALERT in world.alerts)
+    allow_all(world)
+    assert seconds_to_start(world, array) <= 600 + 5 * USUAL_START
+    world.run(60)
+    assert not world.store.memory.unused_boots and not world.alerts
+
+
+def test_resume_ends_a_stop():
+    world = world_of()
+    job = world.submit(owner="eve")
+    world.run(2 * HOUR)
+    allow_all(world)
+    world.requests.resume()
+    assert seconds_to_start(world, job) <= USUAL_START
+    assert not world.alerts
+
+
+def test_a_stopped_job_gets_one_try_a_day_and_is_forgotten_a_day_after_it_has_gone():
+    world = world_of(size=2)
+    job = world.submit(owner="eve", tasks=2)
+    world.run(HOUR)
+    for boots in (5, 6):
+        world.store.time += 12 * HOUR
+        world.run(TICK)
+        world.store.time += 12 * HOUR
+        world.run(HOUR)
+        assert len(world.booted) == boots
+    cancel(world, job)
+    world.run(HOUR + 60)
+    assert not world.alerts
+    world.store.time += 24 * HOUR
+    world.run(TICK)
+    assert not world.store.memory.unused_boots
+
+
+def test_the_count_outlives_the_loss_of_redis():
+    world = world_of()
+    world.submit(owner="eve")
+    world.run(2 * HOUR)
+    before = world.alerts[ALERT]
+    world.lose_redis()
+    world.run(2 * HOUR)
+    assert (len(world.booted), world.alerts[ALERT]) == (3, before)
+
+
+def test_a_stream_of_jobs_that_widening_cannot_start_is_stopped_too():
+    world = world_of({"max_extra_nodes": 3}, size=20)
+    world.scheduler.choose = lambda id, shape, nodes: None
+    for _ in range(8):
+        world.submit()
+        world.run(HOUR)
+    assert len(world.booted) == 3 * 4
+    assert "12 boots" in world.alerts[ALERT]
+
+
+def cancelled_while_its_node_boots(world):
+    job = world.submit()
+    world.run(2 * TICK)
+    cancel(world, job)
+
+
+def runs_between_two_polls(world):
+    world.submit(seconds=0)
+    read = world.scheduler.read
+
+    def read_after_its_end():
+        world.scheduler.advance(world.store.time)
+        return read()
+
+    world.scheduler.read = read_after_its_end
+
+
+def starts_on_a_node_that_falls_free(world):
+    world.submit(seconds=3 * TICK)
+    world.run(HOUR, until=lambda: world.scheduler.running)
+    world.submit()
+
+
+def starts_after_widening(world):
+    world.scheduler.choose = lambda id, shape, nodes: nodes[:3] if len(nodes) >= 3 else None
+    world.submit()
+
+
+def has_nodes_kept_while_it_waits_for_busy_ones(world):
+    world.submit(nodes=6, seconds=1200)
+    world.run(HOUR, until=lambda: world.scheduler.running)
+    world.submit(nodes=8)
+    later = world.submit()
+    world.run(2 * TICK)
+    cancel(world, later)
+
+
+@pytest.mark.parametrize(
+    "story",
+    [
+        cancelled_while_its_node_boots,
+        runs_between_two_polls,
+        starts_on_a_node_that_falls_free,
+        starts_after_widening,
+        has_nodes_kept_while_it_waits_for_busy_ones,
+    ],
+)
+def test_ordinary_life_counts_no_boot_as_unused(story):
+    world = world_of()
+    story(world)
+    assert not world.run(HOUR, until=lambda: world.store.memory.unused_boots)
+    assert world.booted and not (world.scheduler.pending or world.provider.alive or world.store.memory.boots)
+
+
+def test_a_node_that_other_work_takes_was_not_booted_in_vain():
+    world = world_of()
+    world.submit(owner="eve")
+    world.run(HOUR, until=lambda: world.store.view.queue.blocked)
+    world.submit(owner="ann")
+    world.run(HOUR, until=lambda: len(world.booted) == 2)
+    assert not world.store.memory.unused_boots
+
+
+def test_failed_boots_are_left_to_the_breaker():
+    world = world_of(boot_timeout=120)
+    world.provider.trouble = "bad image"
+    world.submit()
+    world.run(HOUR)
+    assert "breaker" in world.alerts and not world.store.memory.unused_boots
+
+
+def test_one_unused_boot_for_a_job_that_has_gone_does_not_slow_the_next_array():
+    world = world_of()
+    held = world.submit(owner="eve")
+    world.run(HOUR, until=lambda: world.store.view.queue.blocked)
+    cancel(world, held)
+    world.run(HOUR // 4)
+    assert world.store.memory.unused_boots and not world.alerts
+    allow_all(world)
+    assert seconds_to_start(world, world.submit(owner="eve", tasks=8)) <= USUAL_START
+
+
+def switched_off(scene, **changes):
+    scene.record("a0", state=State.OFF, life=None, shutdown=None, work=None).vanish("a0")
+    return scene.node("a0", up=False, **changes)
+
+
+def test_a_job_for_which_slurm_wakes_a_node_again_and_again_raises_the_alert():
+    scene = Saving(price_per_hour=6)
+    for boots in (1, 2, 3):
+        assert scene.wake("a0").run([]).started == ["a0"]
+        scene.answer(["a0"]).join("a0").run(after=59)
+        # The launch fails, and Slurm requeues the job.
+        scene.blocked = {"7": "its begin time has not come"}
+        scene.node("a0", jobs=(), allocated=False, last_busy=scene.now).run(after=1)
+        assert scene.node("a0", power=Power.HALTING).run(after=540).drained == ["a0"]
+        assert (ALERT in scene.alerts) == (boots > 1)
+        switched_off(scene, power=Power.OFF)
+    assert scene.alerts[ALERT].startswith(
+        "job 7: 3 boots that the scheduler asked for went unused, at a cost of 3.00"
+    )
+    scene.blocked = {}
+    scene.wake("a0").run().answer(["a0"]).join("a0").run()
+    assert ALERT not in scene.run(after=120).alerts
+
+
+def test_short_jobs_for_which_slurm_wakes_nodes_leave_no_count():
+    scene = Saving()
+    for job in "789":
+        scene.wake("a0", PlacedJob(job)).run([]).answer(["a0"]).join("a0")
+        scene.node("a0", jobs=(), allocated=False).run().node("a0", power=Power.HALTING).run(after=600)
+        switched_off(scene, power=Power.OFF)
+    assert not (scene.memory.unused_boots or scene.memory.boots)
+
+
+@pytest.mark.parametrize("subject", ["job 7", "pool a"])
+def test_a_node_that_oar_plans_on_or_asks_for_again_and_again_in_vain_raises_the_alert(subject):
+    scene = PassiveScene(idle_timeout=100)
+    scene.blocked = {"7": "OAR has not planned it to start soon"}
+    for _ in range(2):
+        scene = scene.node("a0", planned_for="7") if subject == "job 7" else scene.wish("a0", True)
+        assert scene.run().started == ["a0"]
+        assert scene.answer(["a0"]).join("a0").run().run(after=200).drained == ["a0"]
+        switched_off(scene, down=True, ours="off", registration="")
+    assert scene.alerts[ALERT].startswith(f"{subject}: 2 boots that the scheduler asked for went unused")
