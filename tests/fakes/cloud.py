@@ -75,6 +75,7 @@ class FakeCloud:
         self.page_size = 500
         self.undying = set()  # nodes whose destroy is accepted and has no effect
         self.address = None  # for every instance; by default each has its own
+        self.next_address = self._next_loopback_address
         self.answering = threading.Event()  # clear it, and requests hang
         self.answering.set()
         self._proofs = set()
@@ -169,8 +170,7 @@ class FakeCloud:
             raise Refusal("capacity")
         if self.quota is not None and len(self.instances) >= self.quota:
             raise Refusal("quota")
-        number = next(self._numbers)
-        address = self.address or f"127.{number >> 16 & 255}.{number >> 8 & 255}.{number & 255}"
+        address = self.address or self.next_address()
         instance = self.instances[id] = Instance(id, node, zone, type, tags, address, extra=extra)
         self.made.append(instance)
         if self._on_boot:
@@ -222,6 +222,10 @@ class FakeCloud:
                 response = Response(500)
             self.busy_seconds += time.perf_counter() - began
         return None if self._losing.reply else response
+
+    def _next_loopback_address(self):
+        number = next(self._numbers)
+        return f"127.{number >> 16 & 255}.{number >> 8 & 255}.{number & 255}"
 
     def _halt(self, node):
         if self._on_halt:

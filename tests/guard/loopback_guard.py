@@ -1,6 +1,10 @@
 """An audit hook that refuses every connection, datagram and name lookup that could leave this host."""
 
+import os
 import sys
+
+# Names a network namespace that a test has made, and that has no way out. Within it, anything is allowed.
+PRIVATE_NETWORK = "NODEOPS_TEST_NETWORK"
 
 
 class NotLoopbackError(PermissionError):
@@ -27,8 +31,12 @@ def _require_loopback(event, host):
         host = host.decode(errors="replace")
     if host is None or not isinstance(host, str):
         return
-    if not (_is_loopback_address(host) or _is_loopback_name(host.lower())):
+    if not (_is_loopback_address(host) or _is_loopback_name(host.lower()) or _is_in_private_network()):
         raise NotLoopbackError(f"tests may reach only loopback, not {host!r} ({event})")
+
+
+def _is_in_private_network():
+    return os.environ.get(PRIVATE_NETWORK) == os.readlink("/proc/thread-self/ns/net")  # noqa: PTH115
 
 
 def _is_loopback_address(text):

@@ -54,13 +54,16 @@ class Cluster:
     settings: dotted key -> value, laid over the defaults. A table replaces all that is under its key, and
               None removes it. A function is called with this cluster, once Slurm is up, to give the value.
     env:      added to the environment of nodeops.
+    slurm:    a PrivateSlurm of the test's own, not yet entered, in place of nodes, conf and files.
     start:    False leaves it to the test to call ``up()``.
 
     ``gates`` wraps start, stop and list, and Slurm's clients as nodeops (but not the test) runs them.
     """
 
-    def __init__(self, nodes=None, conf=(), *, files=None, settings=None, env=None, start=True):
-        self.slurm = PrivateSlurm(nodes or ["NodeName=n[1-2] CPUs=2 RealMemory=1000"], conf, files=files)
+    def __init__(self, nodes=None, conf=(), *, files=None, settings=None, env=None, slurm=None, start=True):
+        self.slurm = slurm or PrivateSlurm(
+            nodes or ["NodeName=n[1-2] CPUs=2 RealMemory=1000"], conf, files=files
+        )
         self._overrides, self._start = settings or {}, start
         self.env = os.environ | (env or {})
         self.process = None
