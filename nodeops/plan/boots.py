@@ -3,8 +3,15 @@
 from collections import defaultdict
 
 from nodeops.durations import duration
-from nodeops.model import BlacklistEntry, BlacklistKind, Cause, FailureKind, NodeRecord, SchedulerNode
-from nodeops.plan import pool_health
+from nodeops.model import (
+    BlacklistEntry,
+    BlacklistKind,
+    Cause,
+    FailureKind,
+    NodeRecord,
+    SchedulerNode,
+)
+from nodeops.plan import parking, pool_health
 from nodeops.plan.draft import Draft
 from nodeops.plan.machines import loss
 from nodeops.plan.service import service_state
@@ -23,7 +30,8 @@ def follow_boots(draft: Draft, booting: list[NodeRecord]) -> None:
     for record in booting:
         node = draft.nodes[record.name]
         assert record.life is not None
-        if has_registered(record, node) and node.up and (node.busy or not (node.ours or node.fault)):
+        is_held_back = node.ours or node.fault or parking.has_lost_our_reason(record, node)
+        if has_registered(record, node) and node.up and (node.busy or not is_held_back):
             _join(draft, record, node)
         elif record.pool in draft.blind:
             continue
@@ -82,7 +90,7 @@ def _wait(draft: Draft, record: NodeRecord, node: SchedulerNode) -> None:
         draft.notes[record.name] = f"its start failed, and is tried again for its job: {life.failure.message}"
         if draft.now > record.called_at + RETRY_SECONDS:
             draft.put(record.with_life(failure=None, launch="", sent_at=0))
-    elif node.claim:
+    elif node.claim and not parking.has_lost_our_reason(record, node):
         if life.accepted:
             draft.move(record, *service_state(node), start_asked_by="")
     elif cause := _failure(draft, record, node, late):

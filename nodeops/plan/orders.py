@@ -57,6 +57,8 @@ def give_orders(draft: Draft) -> frozenset[str]:
             work = None
         if work and record.pool in draft.blind and work is not Work.ADMIT:
             continue
+        if work is Work.START and node.cloud and node.drained:
+            record = record.with_life(booted_drained=True)
         if work and not _must_wait(record, work, now):
             draft.put(record.ordered(work, now + lease))
         elif record.work:
@@ -115,6 +117,8 @@ def _needed(draft: Draft, record: NodeRecord, node: SchedulerNode, pool: Pool) -
     if life.machine and life.machine.address not in ("", node.address) and not node.passive:
         return Work.SET_ADDRESS
     if record.state is State.BOOTING:
+        if parking.has_lost_our_reason(record, node):
+            return Work.RESTORE_REASON
         heard = has_registered(record, node) or (node.passive and pool.ready is not None)
         if not (node.ours and heard) or life.failure or node.sealed:
             return None
@@ -133,6 +137,8 @@ def _to_start(draft: Draft, record: NodeRecord, life: Life, node: SchedulerNode,
         )
     if node.passive and not life.launch:
         return Work.START if node.ours == WAKING_REASON else Work.WAKE
+    if node.cloud and not life.launch and not (node.down and parking.is_powered_down(node)):
+        return parking.needed(draft, record, node, pool)
     if not life.launch and record.name in draft.gathering and not (node.up or node.drained):
         return Work.WITHHOLD
     if not life.launch and (node.up or (pool.ready and not node.drained)):

@@ -1,7 +1,16 @@
 """How a node without a machine must stand in the scheduler."""
 
 from nodeops.lifecycle import State
-from nodeops.model import BLACKLISTED_REASON, BlacklistKind, NodeRecord, Power, SchedulerNode, Work
+from nodeops.model import (
+    BLACKLISTED_REASON,
+    NO_REASON,
+    BlacklistKind,
+    CloudState,
+    NodeRecord,
+    Power,
+    SchedulerNode,
+    Work,
+)
 from nodeops.plan.draft import Draft
 from nodeops.settings import Pool
 
@@ -16,7 +25,7 @@ def reason(record: NodeRecord, node: SchedulerNode) -> str:
 
 
 def needed(draft: Draft, record: NodeRecord, node: SchedulerNode, pool: Pool) -> Work | None:
-    """The work that would park a node, or None if it is parked or is someone else's."""
+    """The work that would park a node, or None if it is parked, is someone else's or waits for Slurm."""
     if node.claim:
         return None
     if node.power:
@@ -26,7 +35,10 @@ def needed(draft: Draft, record: NodeRecord, node: SchedulerNode, pool: Pool) ->
     withheld = (
         (pool.ready is not None and not node.passive) or _is_barred(record) or record.name in draft.withheld
     )
-    if node.down and node.drained == withheld and node.ours == reason(record, node):
+    if node.cloud is CloudState.POWER_DOWN_PENDING:
+        return None  # the next step is Slurm's
+    is_marked = node.down and node.drained == withheld and node.ours == reason(record, node)
+    if is_marked and is_powered_down(node):
         return None
     return Work.WITHHOLD if withheld else Work.PARK
 
@@ -43,7 +55,25 @@ def is_done(draft: Draft, record: NodeRecord, node: SchedulerNode, pool: Pool) -
         return node.power is not Power.ON
     if node.passive and node.down:
         return True
+    if not (node.claim or is_powered_down(node)):
+        return False
     return has_settled(draft, record, node) and needed(draft, record, node, pool) is None
+
+
+def is_powered_down(node: SchedulerNode) -> bool:
+    """False for a CLOUD node that Slurm has yet to power down, and whose last address it therefore still has."""
+    return node.cloud in (None, CloudState.POWERED_DOWN)
+
+
+def has_lost_our_reason(record: NodeRecord, node: SchedulerNode) -> bool:
+    """Whether a booting node is out of service by our doing, although it no longer says so.
+
+    Slurm erases the reason of a powered-down CLOUD node when it registers. A drain that was not there when the
+    boot began is an administrator's.
+    """
+    if not (record.state is State.BOOTING and record.life and node.cloud and node.claim == NO_REASON):
+        return False
+    return record.life.booted_drained or not node.drained
 
 
 def runs_unknown_machine(record: NodeRecord, node: SchedulerNode) -> bool:

@@ -3,7 +3,17 @@
 from collections.abc import Mapping
 
 from nodeops.lifecycle import State
-from nodeops.model import ALL_POOLS, Cause, Hold, NodeRecord, Power, SchedulerNode, Shutdown, Status
+from nodeops.model import (
+    ALL_POOLS,
+    Cause,
+    CloudState,
+    Hold,
+    NodeRecord,
+    Power,
+    SchedulerNode,
+    Shutdown,
+    Status,
+)
 from nodeops.plan.windows import is_open
 from nodeops.settings import Pool
 
@@ -63,6 +73,9 @@ def is_halted(record: NodeRecord, node: SchedulerNode) -> bool:
     """Whether the scheduler has powered a node down, so that no job can start on its present machine."""
     if node.is_starting:
         return not node.claim and _can_never_join(record, node)
+    if node.cloud in (CloudState.POWERING_DOWN, CloudState.POWERED_DOWN):
+        # Such a node is powered down for all of its boot too. Under a claim, its machine may be on for repair.
+        return record.life is not None and record.life.joined and not node.claim
     return node.power in (Power.HALTING, Power.OFF)
 
 

@@ -49,6 +49,7 @@ class Scheduler(Protocol):
         """Leave nodes without a machine down but not drained, so that they can join again.
 
         A node with a `power` instead goes one step toward OFF and free for jobs, unless jobs wait for it.
+        A node with a `cloud` state goes one step toward POWERED_DOWN, and is parked by the last of them.
         """
 
     def withhold(self, nodes: Sequence[SchedulerNode], reason: str) -> None:

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
+from msgspec.structs import replace
+
 from nodeops.model import SCHEDULER, Event, NodeRecord, Power, SchedulerNode, Wait, Work
 from nodeops.plan import parking, weights
 from nodeops.plan.waking import may_give_back
@@ -46,6 +48,16 @@ def _admit(batch: Batch) -> None:
     nodes = batch.inspect()
     ours = [name for name in batch.records if nodes[name].ours and not nodes[name].claim]
     _write(batch, [nodes[name] for name in ours], batch.context.scheduler.admit)
+
+
+def _restore_reason(batch: Batch) -> None:
+    nodes = batch.inspect()
+    ours = [
+        replace(nodes[name], claim="")
+        for name, record in batch.records.items()
+        if parking.has_lost_our_reason(record, nodes[name])
+    ]
+    _write(batch, ours, lambda chosen: batch.context.scheduler.drain(chosen, parking.OFF))
 
 
 def _park(batch: Batch) -> None:
@@ -162,6 +174,7 @@ def _probe(batch: Batch) -> None:
 
 _CHORES: dict[Work, Callable[[Batch], None]] = {
     Work.ADMIT: _admit,
+    Work.RESTORE_REASON: _restore_reason,
     Work.WAKE: _wake,
     Work.SEAL: _seal,
     Work.GIVE_BACK: _give_back,

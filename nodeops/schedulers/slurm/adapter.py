@@ -2,19 +2,21 @@
 
 import re
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 from msgspec.structs import replace
 
 from nodeops.errors import SchedulerError
-from nodeops.model import OUR_MARK, Finding, Power, SchedulerNode, SchedulerView
+from nodeops.model import OUR_MARK, CloudState, Finding, Power, SchedulerNode, SchedulerView
 from nodeops.schedulers.slurm import power, traps, values
 from nodeops.schedulers.slurm.changes import UNKNOWN_NODE, Changes, changing, has, lacks
+from nodeops.schedulers.slurm.cloud_nodes import in_state
 from nodeops.schedulers.slurm.commands import Commands, checked
 from nodeops.schedulers.slurm.fence import fenced
 from nodeops.schedulers.slurm.jobs import read_states
 from nodeops.schedulers.slurm.nodes import read_nodes
-from nodeops.schedulers.slurm.probe import listening
+from nodeops.schedulers.slurm.probe import current_endpoints, listening
 from nodeops.schedulers.slurm.reader import Reader
 from nodeops.schedulers.slurm.states import INVALID_REGISTRATION, is_administrators, standing
 from nodeops.settings import Settings
@@ -43,10 +45,10 @@ class Slurm:
         return self._reader.inspect(names)
 
     def answering(self, nodes: Sequence[SchedulerNode]) -> set[str]:
-        if not (texts := read_nodes(self._commands, _names(nodes))):
+        if not nodes:
             return set()
-        usual = self._reader.config().slurmd_port
-        return listening({name: (text.address, int(text.port or usual)) for name, text in texts.items()})
+        endpoints = current_endpoints(read_nodes(self._commands).values(), self._reader.config().slurmd_port)
+        return listening({name: endpoints[name] for name in _names(nodes) if name in endpoints})
 
     def check(self, settings: Settings) -> list[Finding]:
         return traps.check(self._commands, settings)
@@ -85,7 +87,8 @@ class Slurm:
                 elif (now.down or now.drained) and not now.claim:
                     # After RESUME or UNDRAIN a node waits for a ping, and often for a backfill cycle too.
                     # IDLE skips both, but is true only of a node that answers and is empty.
-                    empty = text.state in _ANSWERING_AND_EMPTY and not wanted[name].busy
+                    state = text.state.replace("+CLOUD", "") if wanted[name].cloud else text.state
+                    empty = state in _ANSWERING_AND_EMPTY and not wanted[name].busy
                     by_state["IDLE" if empty and values.given(text.started) else "RESUME"].append(name)
             for state, names in by_state.items():
                 changes.update(names, f"State={state}", done=lacks("DOWN", "DRAIN"))
@@ -93,31 +96,30 @@ class Slurm:
     def park(self, nodes: Sequence[SchedulerNode], reason: str) -> None:
         with changing(self._commands, "park") as changes:
             power.step_toward_off(changes, [node for node in nodes if node.power and not node.claim])
-            nodes = [node for node in nodes if not node.power]
-            doubtful = [node.name for node in nodes if (node.drained or node.fault) and not node.claim]
-            texts = read_nodes(self._commands, doubtful)
-            # Slurm will not undrain a node whose registration was invalid. Only FUTURE makes it forget.
-            invalid = {name for name, text in texts.items() if has("INVALID_REG")(text)}
-            changes.update(invalid, "State=FUTURE", done=has("FUTURE"))
-            self._set_down(
-                changes, [replace(n, down=False) if n.name in invalid else n for n in nodes], reason
-            )
-            names = [node.name for node in nodes if node.drained and not node.claim]
+            with self._powered_down(changes, [node for node in nodes if not node.power], reason) as off:
+                doubtful = [node.name for node in off if (node.drained or node.fault) and not node.claim]
+                texts = read_nodes(self._commands, doubtful)
+                # Slurm will not undrain a node whose registration was invalid. Only FUTURE makes it forget.
+                invalid = {name for name, text in texts.items() if has("INVALID_REG")(text)}
+                changes.update(invalid, "State=FUTURE", done=has("FUTURE"))
+                self._set_down(
+                    changes, [replace(n, down=False) if n.name in invalid else n for n in off], reason
+                )
+            names = [node.name for node in off if node.drained and not node.claim]
             changes.update(names, "State=UNDRAIN", done=lacks("DRAIN"))
 
     def withhold(self, nodes: Sequence[SchedulerNode], reason: str) -> None:
         with changing(self._commands, "withhold") as changes:
-            static = [node for node in nodes if not node.power]
             asleep = [node for node in nodes if node.power in (Power.OFF, Power.HALTING) and not node.busy]
             unmarked = [node for node in asleep if not (node.drained and _settled(node, reason))]
             # A node that is powering down may be off, and so allocated, by the time of the drain.
             exposed = [node.name for node in unmarked if not node.drained]
             with fenced(self._commands, exposed, 2 * self._timeout):
-                texts = read_nodes(self._commands, exposed)
-                taken = {name for name, text in texts.items() if standing(text.state, text.reason).allocated}
-                unmarked = [node for node in unmarked if node.name not in taken]
-                self._mark(changes, "DRAIN", [node for node in static if not node.drained] + unmarked, reason)
-            self._set_down(changes, static, reason)
+                taken = self._allocated(exposed)
+                self._mark(changes, "DRAIN", [node for node in unmarked if node.name not in taken], reason)
+            with self._powered_down(changes, [node for node in nodes if not node.power], reason) as off:
+                self._mark(changes, "DRAIN", [node for node in off if not node.drained], reason)
+                self._set_down(changes, off, reason)
 
     def wake(self, nodes: Sequence[SchedulerNode]) -> None:
         with changing(self._commands, "power up") as changes:
@@ -165,6 +167,36 @@ class Slurm:
         outcome = self._commands.attempt("scancel", "--state=PENDING", job)
         if "PENDING" in self._states(job).values():
             raise SchedulerError(f"job {job} is still pending: {outcome.complaint}")
+
+    @contextmanager
+    def _powered_down(
+        self, changes: Changes, nodes: Sequence[SchedulerNode], reason: str
+    ) -> Iterator[list[SchedulerNode]]:
+        """Take CLOUD nodes one step toward POWERED_DOWN. Yields those that are there, and all ordinary nodes.
+
+        A powered-down node that is not DOWN can be given a job at any moment, and setting it DOWN would then kill
+        that job. So such nodes are reserved until the block, which sets them DOWN, has ended.
+        """
+        cloud = [node for node in nodes if node.cloud and not node.claim]
+        on = in_state(cloud, CloudState.ON)
+        self._set_down(changes, on, reason)
+        changes.update(_names(on), "State=POWER_DOWN", done=has("POWER_DOWN"))
+
+        going = in_state(cloud, CloudState.POWERING_DOWN)
+        off = in_state(cloud, CloudState.POWERED_DOWN)
+        exposed = _names(going) + [node.name for node in off if not node.down]
+        with fenced(self._commands, exposed, 2 * self._timeout):
+            # RESUME ends the wait for SuspendTimeout, but it lifts DOWN and DRAIN too.
+            changes.update(_names(going), "State=RESUME", done=lacks("POWERING_DOWN"))
+            off += [replace(node, down=False, drained=False) for node in going]
+            taken = self._allocated(exposed)
+            ordinary = [node for node in nodes if not node.cloud]
+            yield ordinary + [node for node in off if node.name not in taken]
+
+    def _allocated(self, names: Collection[str]) -> set[str]:
+        """Those that Slurm has given a job by now."""
+        texts = read_nodes(self._commands, names)
+        return {name for name, text in texts.items() if standing(text.state, text.reason).allocated}
 
     def _set_down(self, changes: Changes, nodes: Sequence[SchedulerNode], reason: str) -> None:
         self._mark(changes, "DOWN", [node for node in nodes if not node.down], reason)

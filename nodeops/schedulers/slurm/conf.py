@@ -3,21 +3,25 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from nodeops.errors import SchedulerError
 from nodeops.schedulers.slurm import scripts, values
+from nodeops.schedulers.slurm.addresses import can_be_found
 from nodeops.schedulers.slurm.commands import Commands
 from nodeops.schedulers.slurm.live import Live, node_list, read_live
 from nodeops.schedulers.slurm.nodes import NodeText
+from nodeops.schedulers.slurm.partition_lines import partition_lines
 from nodeops.settings import Pool, Settings
 from nodeops.settings.schedulers import SlurmSettings
 
 # Power saving is off without a finite SuspendTime. Ten years leaves the nodes outside the pools alone too.
 NEVER_SECONDS = 315_360_000
+# Power saving is off without both programs too, although a queue pool has nothing for them to do.
+NO_PROGRAM = "/bin/true"
 # The most that Slurm's 16-bit options hold.
 WIDEST = 65533
 # So that nodeops, which knows the cause, gives up before Slurm does.
@@ -60,6 +64,13 @@ def showing_cloud_nodes(live: Live | None) -> str:
     return ",".join(dict.fromkeys([*(live.words("PrivateData") if live else ()), "cloud"]))
 
 
+def taking_addresses(live: Live | None) -> str:
+    """The value of SlurmctldParameters with which Slurm learns each CLOUD node's address, and passes it on."""
+    words = [word for word in (live.words("SlurmctldParameters") if live else ()) if word != "cloud_dns"]
+    # From 23.11 on this is always so, and the word is ignored.
+    return ",".join(dict.fromkeys([*words, "cloud_reg_addrs"]))
+
+
 def build_conf(settings: Settings, live: Live | None, folder: Path) -> Conf:
     """`folder` is where the hooks' scripts are."""
     conf = Conf(
@@ -68,16 +79,27 @@ def build_conf(settings: Settings, live: Live | None, folder: Path) -> Conf:
     if live:
         conf.notes.append("Carry over what else those say, such as NodeAddr, MaxTime and AllowGroups.")
     conf.options = {"ReturnToService": "2", "TreeWidth": str(WIDEST)}
-    if chosen := [pool for pool in settings.pools.values() if pool.demand == "scheduler"]:
-        _add_power_saving(conf, chosen, live, folder)
-    for name in settings.pools:
-        _add_nodes(conf, settings, name, live.nodes if live else {})
+    without_names = _nodes_without_names(settings, live)
+    cloud = settings.scheduler_chosen | without_names | _cloud_nodes(settings, live)
+    if cloud:
+        _add_programs(conf, settings, live, folder)
+        _add_power_saving(conf, [pool for pool in settings.pools.values() if cloud & set(pool.nodes)], live)
+    if without_names:
+        _add_addresses(conf, live)
+    dynamic = live.dynamic_nodes if live else frozenset()
+    if dynamic:
+        conf.notes.append(
+            f"The dynamic nodes {node_list(dynamic)} are left out: slurm.conf must not name them."
+        )
+    for name, pool in settings.pools.items():
+        nodes = [node for node in pool.nodes if node not in dynamic]
+        _add_nodes(conf, settings, name, nodes, cloud, live.nodes if live else {})
     lists = [found for line in conf.nodes for found in re.findall(r" Gres=(\S+)", line)]
     if kinds := [term.partition(":")[0] for found in lists for term in found.split(",")]:
         known = live.words("GresTypes") if live else []
         conf.options["GresTypes"] = ",".join(dict.fromkeys(known + kinds))
         conf.notes.append("Machines with GPUs need a gres.conf too, such as AutoDetect=nvml.")
-    conf.partitions = list(_partition_lines(settings, live))
+    conf.partitions = list(partition_lines(settings, live, has_power_saving=bool(cloud)))
     return conf
 
 
@@ -85,7 +107,40 @@ def _above(seconds: float) -> int:
     return min(math.ceil(seconds) + _MARGIN_SECONDS, WIDEST)
 
 
-def _add_power_saving(conf: Conf, pools: list[Pool], live: Live | None, folder: Path) -> None:
+def _nodes_without_names(settings: Settings, live: Live | None) -> set[str]:
+    """Those of the pools whose machines are new at each boot, and in which no node can be found by its name."""
+    pools = [pool for name, pool in settings.pools.items() if not settings.provider_of(name).is_hardware]
+    found = can_be_found([node for pool in pools for node in pool.nodes], settings.scheduler, live)
+    return {node for pool in pools if not any(map(found.get, pool.nodes)) for node in pool.nodes}
+
+
+def _cloud_nodes(settings: Settings, live: Live | None) -> set[str]:
+    """The pools' nodes that are CLOUD now."""
+    if live is None:
+        return set()
+    shown = {name for name in live.nodes if "CLOUD" in live.flags(name)}
+    hidden = set().union(*live.members.values()) - live.nodes.keys() if live.hides_cloud_nodes else set()
+    return (shown | hidden) & settings.pool_of.keys()
+
+
+def _add_addresses(conf: Conf, live: Live | None) -> None:
+    now = live.words("SlurmctldParameters") if live else []
+    if live is None or live.config.version < (23, 11) or "cloud_dns" in now:
+        conf.options["SlurmctldParameters"] = taking_addresses(live)
+    if live is None:
+        conf.notes.append("Add your other SlurmctldParameters, such as enable_configless, but not cloud_dns.")
+    conf.notes.append(
+        "Nodes whose names do not resolve are State=CLOUD, so that srun is told their addresses."
+    )
+
+
+def _add_programs(conf: Conf, settings: Settings, live: Live | None, folder: Path) -> None:
+    if not settings.scheduler_chosen:
+        # The site's own programs may serve nodes outside the pools.
+        for option in ("ResumeProgram", "SuspendProgram"):
+            if not (live and live.text(option)):
+                conf.options[option] = NO_PROGRAM
+        return
     for hook, option in scripts.OPTIONS.items():
         path = scripts.path_of(folder, hook)
         conf.options[option] = scripts.conf_value(path)
@@ -93,6 +148,9 @@ def _add_power_saving(conf: Conf, pools: list[Pool], live: Live | None, folder: 
             if program not in (str(path), scripts.chained_by(path)) and not scripts.is_ours(Path(program)):
                 cure = f"; to keep it, pass it as --{hook}" if hook in scripts.CHAINED else ""
                 conf.notes.append(f"This replaces {option}={program}{cure}.")
+
+
+def _add_power_saving(conf: Conf, pools: list[Pool], live: Live | None) -> None:
     conf.options |= {
         "ResumeTimeout": str(resume_timeout(pools)),
         "SuspendTimeout": str(suspend_timeout(pools)),
@@ -106,18 +164,25 @@ def _add_power_saving(conf: Conf, pools: list[Pool], live: Live | None, folder: 
         conf.notes.append("Slurm 22.05 hides powered-down nodes without PrivateData=cloud.")
 
 
-def _add_nodes(conf: Conf, settings: Settings, name: str, known: Mapping[str, NodeText]) -> None:
+def _add_nodes(
+    conf: Conf,
+    settings: Settings,
+    name: str,
+    nodes: list[str],
+    cloud: Container[str],
+    known: Mapping[str, NodeText],
+) -> None:
     pool = settings.pools[name]
     alike: dict[str, list[str]] = defaultdict(list)
-    for node in pool.nodes:
+    for node in nodes:
         options = _hardware(pool, known.get(node))
         if settings.policy.set_weights:
             options["Weight"] = str(pool.weight)
-        options["State"] = "CLOUD" if pool.demand == "scheduler" else ""
+        options["State"] = "CLOUD" if node in cloud else ""
         alike["".join(f" {key}={value}" for key, value in options.items() if value)].append(node)
-    conf.nodes += [f"NodeName={node_list(nodes)}{options}" for options, nodes in alike.items()]
+    conf.nodes += [f"NodeName={node_list(like)}{options}" for options, like in alike.items()]
     missing = [key for key, value in (("cpus", pool.cpus), ("memory", pool.memory)) if value is None]
-    if missing and (unknown := [node for node in pool.nodes if node not in known]):
+    if missing and (unknown := [node for node in nodes if node not in known]):
         conf.notes.append(
             f"INCOMPLETE: set {' and '.join(missing)} in [pools.{name}]. No running Slurm shows"
             f" {node_list(unknown)}, and its defaults are 1 CPU and 1 MB."
@@ -147,36 +212,3 @@ def _hardware(pool: Pool, node: NodeText | None) -> dict[str, str]:
         devices = [device for device in devices if device.partition(":")[0] != "gpu"]
         devices += [f"gpu:{pool.gpus}"] if int(pool.gpus.rpartition(":")[2]) else []
     return options | {"Gres": ",".join(devices)}
-
-
-def _partition_lines(settings: Settings, live: Live | None) -> Iterator[str]:
-    now = live.members if live else {}
-    options = live.partition_options if live else {}
-    exclusive = {node for pool in settings.pools.values() if pool.exclusive for node in pool.nodes}
-    whole = {name for name, each in live.partitions.items() if each.exclusive} if live else set()
-    members: dict[str, set[str]] = defaultdict(set)
-    for pool in settings.pools.values():
-        # Making a shared partition exclusive would change the jobs of its other nodes.
-        kept = [name for name in now if not pool.exclusive or name in whole or now[name] <= exclusive]
-        usual = [name for name in kept if not now[name].isdisjoint(pool.nodes)]
-        for node in pool.nodes:
-            its = [name for name in usual if node in now[name]] or usual
-            fallback = "exclusive" if pool.exclusive else "main"
-            for name in [pool.partition] if pool.partition else its or [fallback]:
-                members[name].add(node)
-    for name, nodes in now.items():
-        if not nodes.isdisjoint(settings.pool_of) or name in members:
-            members[name] |= nodes - settings.pool_of.keys()
-    default = next((name for name, found in options.items() if found.get("Default") == "YES"), None)
-    shared_first = sorted(members, key=lambda name: not exclusive.isdisjoint(members[name]))
-    if default is None or members.get(default) == set():
-        default = next((name for name in shared_first if members[name]), None)
-    for name, its_nodes in members.items():
-        words = [f"PartitionName={name}", "Nodes=" + (node_list(its_nodes) if its_nodes else '""')]
-        if name == default:
-            words.append("Default=YES")
-        if name in whole or not exclusive.isdisjoint(its_nodes):
-            words.append("OverSubscribe=EXCLUSIVE")
-        if settings.scheduler_chosen:
-            words.append("SuspendTime=INFINITE")
-        yield " ".join(words)

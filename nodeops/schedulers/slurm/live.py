@@ -61,6 +61,13 @@ class Live:
     def flags(self, node: str) -> set[str]:
         return set(self.nodes[node].state.replace("*", "").split("+"))
 
+    @cached_property
+    def dynamic_nodes(self) -> frozenset[str]:
+        """Those made by `slurmd -Z` or `scontrol create`, which are not in slurm.conf."""
+        return frozenset(
+            name for name in self.nodes if not self.flags(name).isdisjoint({"DYNAMIC", "DYNAMIC_NORM"})
+        )
+
     def partitions_of(self, names: Iterable[str]) -> list[str]:
         """Partitions list their hidden nodes too."""
         wanted = set(names)

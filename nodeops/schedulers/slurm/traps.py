@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 
 from nodeops.model import SCHEDULER, Finding, Level
+from nodeops.schedulers.slurm.address_traps import address_traps
 from nodeops.schedulers.slurm.commands import Commands, admin_level
 from nodeops.schedulers.slurm.conf import WIDEST, showing_cloud_nodes
 from nodeops.schedulers.slurm.hook_traps import hook_traps
@@ -31,6 +32,8 @@ def traps(settings: Settings, live: Live) -> Iterator[Finding]:
     yield from _hidden_nodes(settings, live)
     for name, pool in settings.pools.items():
         yield from _node_traps(f"pool {name}", pool, live)
+    yield from address_traps(settings, live)
+    yield from _ignored_weights(settings, live)
     yield from power_traps(settings, live)
     if settings.scheduler_chosen:
         yield from hook_traps(settings, live)
@@ -90,13 +93,24 @@ def _hidden_nodes(settings: Settings, live: Live) -> Iterator[Finding]:
         yield Finding(SCHEDULER, Level.WARNING, text, "add the lines that `nodeops slurm-conf` prints")
 
 
+def _ignored_weights(settings: Settings, live: Live) -> Iterator[Finding]:
+    if live.config.version >= (23, 2):
+        return
+    for partition, members in live.members.items():
+        pools = sorted({settings.pool_of[node] for node in members & settings.scheduler_chosen})
+        if len({settings.pools[pool].price_per_hour for pool in pools}) > 1:
+            text = (
+                f"Slurm 22.05 ignores Weight among powered-down nodes, so in partition {partition}"
+                f" it may power up the dearest of the pools {', '.join(pools)}"
+            )
+            cure = 'demand = "queue" for those pools, a partition for each price, or a newer Slurm'
+            yield Finding(SCHEDULER, Level.WARNING, text, cure)
+
+
 def _node_traps(subject: str, pool: Pool, live: Live) -> Iterator[Finding]:
     flags = {node: live.flags(node) for node in pool.nodes if node in live.nodes}
     chosen = pool.demand == "scheduler"
     state = "State=CLOUD" if chosen else "with no State"
-    if not chosen and (nodes := node_list(node for node in flags if "CLOUD" in flags[node])):
-        text = f"Slurm powers the CLOUD nodes {nodes} itself, but the pool's demand is the queue"
-        yield Finding(subject, Level.ERROR, text, f'demand = "scheduler", or NodeName={nodes} ... {state}')
     if nodes := node_list(node for node in flags if "FUTURE" in flags[node]):
         # A queue pool's are parked DOWN once nodeops runs.
         level, until = (Level.ERROR, "") if chosen else (Level.WARNING, " until nodeops has parked them")

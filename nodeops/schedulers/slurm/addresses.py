@@ -1,0 +1,78 @@
+"""Whether `srun` could find a node by itself.
+
+`scontrol update NodeAddr=` tells only slurmctld. For an ordinary node, and for a CLOUD node under `cloud_dns`,
+`srun` and the other nodes read its address from slurm.conf or look its name up.
+"""
+
+import os
+import re
+import socket
+from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from pathlib import Path
+
+from nodeops.schedulers.slurm import values
+from nodeops.schedulers.slurm.live import Live
+from nodeops.settings.schedulers import SchedulerBase
+
+_LOOKUPS_AT_ONCE = 32
+_LOOKUP_SECONDS = 15  # for all of them together
+_DEEPEST_INCLUDE = 8
+
+
+def can_be_found(names: Collection[str], settings: SchedulerBase, live: Live | None) -> dict[str, bool]:
+    """By node. One whose lookup has not ended in time is left out."""
+    known = _known_hosts(settings, live)
+    hosts = {name: known.get(name, name) for name in names}
+    resolves = _look_up(set(hosts.values()))
+    return {name: resolves[host] for name, host in hosts.items() if host in resolves}
+
+
+def _known_hosts(settings: SchedulerBase, live: Live | None) -> dict[str, str]:
+    """The address or host name of each node that has one."""
+    path = settings.conf or os.environ.get("SLURM_CONF") or (live and live.text("SLURM_CONF"))
+    try:
+        return _declared_hosts(Path(path or "/etc/slurm/slurm.conf"))
+    except (OSError, ValueError):
+        # The controller knows them too, but cannot tell them from the addresses that it was told later.
+        return {name: node.address for name, node in live.nodes.items()} if live else {}
+
+
+def _declared_hosts(conf: Path) -> dict[str, str]:
+    hosts: dict[str, str] = {}
+    for line in _lines(conf):
+        options = {key.lower(): value.strip('"') for key, value in values.pairs(line).items()}
+        given = options.get("nodeaddr") or options.get("nodehostname")
+        if given and "nodename" in options:
+            # This may be a list, with one for each node. Its first stands for them all.
+            first = re.sub(r"\[([0-9]+)[^\]]*\]", r"\1", given).partition(",")[0]
+            hosts |= dict.fromkeys(values.names(options["nodename"]), first)
+    return hosts
+
+
+def _lines(conf: Path, depth: int = 0) -> Iterator[str]:
+    """Without comments, with continued lines joined, and with the lines of included files."""
+    if depth > _DEEPEST_INCLUDE:
+        raise ValueError(f"{conf} includes itself")
+    text = re.sub(r"#.*", "", conf.read_text(errors="replace"))
+    for line in re.sub(r"\\[ \t]*\n", "", text).splitlines():
+        if included := re.fullmatch(r"\s*include\s+(\S+)\s*", line, re.IGNORECASE):
+            yield from _lines(conf.parent / included[1], depth + 1)
+        else:
+            yield line
+
+
+def _look_up(hosts: Collection[str]) -> dict[str, bool]:
+    pool = ThreadPoolExecutor(_LOOKUPS_AT_ONCE)
+    lookups = {pool.submit(_resolves, host): host for host in hosts}
+    done, _ = wait(lookups, _LOOKUP_SECONDS)
+    pool.shutdown(wait=False, cancel_futures=True)
+    return {lookups[lookup]: lookup.result() for lookup in done}
+
+
+def _resolves(host: str) -> bool:
+    try:
+        socket.getaddrinfo(host, None)
+    except (OSError, UnicodeError):
+        return False
+    return True

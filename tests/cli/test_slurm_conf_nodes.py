@@ -1,0 +1,66 @@
+"""Which nodes `nodeops slurm-conf` declares, and how."""
+
+import pytest
+
+from nodeops.sandbox import PrivateSlurm
+from nodeops.schedulers.slurm.commands import Commands
+from nodeops.schedulers.slurm.conf import build_conf, live_if_running
+from nodeops.schedulers.slurm.live import read_live
+from nodeops.schedulers.slurm.traps import traps
+from nodeops.settings.load import settings_from
+from tests.slurm_version import slurm_version
+
+POWER_SAVING = ["PrivateData=cloud", "ResumeProgram=/bin/true", "SuspendProgram=/bin/true", "SuspendTime=600"]
+
+
+def settings_of(conf, **pools):
+    table = {
+        "cluster": "lab",
+        "scheduler": {"conf": str(conf)},
+        "providers": {"own": {"type": "command", "start": ["true"], "stop": ["true"], "hardware": False}},
+        "pools": {name: {"provider": "own"} | pool for name, pool in pools.items()},
+    }
+    return settings_from(table, conf.parent / "nodeops.toml")
+
+
+def test_new_machines_without_names_are_cloud_nodes_and_a_queue_pool_needs_no_hooks(tmp_path):
+    settings = settings_of(tmp_path / "absent", q={"nodes": "nameless[1-2]", "cpus": 1, "memory": 1000})
+    conf = build_conf(settings, None, tmp_path)
+    assert conf.nodes == ["NodeName=nameless[1-2] CPUs=1 RealMemory=950 Weight=1 State=CLOUD"]
+    assert conf.partitions == ["PartitionName=main Nodes=nameless[1-2] Default=YES SuspendTime=INFINITE"]
+    assert (conf.options["ResumeProgram"], conf.options["SlurmctldParameters"]) == (
+        "/bin/true",
+        "cloud_reg_addrs",
+    )
+    assert "PrologSlurmctld" not in conf.options
+
+
+def test_dynamic_nodes_are_left_out_and_stay_in_their_partitions():
+    lines = [*POWER_SAVING, "MaxNodeCount=10", "NodeSet=fast Feature=fast"]
+    lines += ["PartitionName=every Nodes=ALL Default=YES", "PartitionName=some Nodes=n1,fast"]
+    with PrivateSlurm(["NodeName=n[1-2]"], lines) as slurm:
+        slurm.run("scontrol", "create", "NodeName=dyn[1-2]", "State=CLOUD", "Features=fast")
+        settings = settings_of(slurm.conf_path, a={"nodes": "n[1-2]"}, b={"nodes": "dyn1"})
+        live = live_if_running(settings.scheduler)
+        conf = build_conf(settings, live, slurm.dir)
+        assert "dyn" not in "".join(conf.nodes + conf.partitions)
+        assert any("dyn[1-2] are left out" in note for note in conf.notes)
+
+        kept = [line for line in slurm.conf_path.read_text().splitlines() if "PartitionName" not in line]
+        slurm.stop_controller()
+        slurm.conf_path.write_text("\n".join([*kept, *conf.partitions]) + "\n")
+        slurm.start_controller()
+        assert live_if_running(settings.scheduler).members == live.members
+
+
+@pytest.mark.parametrize(("second_price", "is_mixed"), [(1, False), (9, True)])
+def test_check_says_where_an_old_slurm_would_ignore_prices(second_price, is_mixed):
+    with PrivateSlurm(["NodeName=a1,b1 State=CLOUD"], POWER_SAVING) as slurm:
+        pool = {"demand": "scheduler", "nodes": "a1", "price_per_hour": 1}
+        settings = settings_of(
+            slurm.conf_path, a=pool, b=pool | {"nodes": "b1", "price_per_hour": second_price}
+        )
+        findings = traps(settings, read_live(Commands(settings.scheduler)))
+        warned = [each for each in findings if "ignores Weight" in each.text]
+    assert len(warned) == (is_mixed and slurm_version() < (23, 2))
+    assert all("partition main" in each.text and "a, b" in each.text for each in warned)
