@@ -4,7 +4,7 @@ Most are stored in Redis as JSON. A new field needs a default; any other change 
 """
 
 from nodeops.model.findings import Finding, Level
-from nodeops.model.jobs import Gres, Job, JobGroup, PlacedJob, Queue, Shape, Wait
+from nodeops.model.jobs import CpuLayout, Gres, Job, JobGroup, PlacedJob, Queue, Shape, Wait
 from nodeops.model.machines import Failure, FailureKind, Launch, Machine, Status
 from nodeops.model.nodes import (
     BLACKLISTED_REASON,
@@ -14,7 +14,9 @@ from nodeops.model.nodes import (
     CloudState,
     Hardware,
     KeepAlive,
+    Network,
     Power,
+    Processors,
     SchedulerNode,
     SchedulerView,
 )
@@ -62,6 +64,7 @@ __all__ = [
     "BlacklistKind",
     "Cause",
     "CloudState",
+    "CpuLayout",
     "Event",
     "Failure",
     "FailureKind",
@@ -80,6 +83,7 @@ __all__ = [
     "Machine",
     "Memory",
     "Move",
+    "Network",
     "NodeRecord",
     "PlacedJob",
     "Plan",
@@ -87,6 +91,7 @@ __all__ = [
     "PoolHealth",
     "PoolSummary",
     "Power",
+    "Processors",
     "Queue",
     "Rest",
     "SchedulerNode",

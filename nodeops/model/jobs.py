@@ -9,6 +9,19 @@ class Gres(Struct, frozen=True, omit_defaults=True):
     name: str
     count: int
     type: str = ""
+    # Only of what a node has:
+    consumed: bool = True  # False: jobs need it, but leave it free for others
+    part_of: str = ""  # it is slices of another device, as a `shard` is of a `gpu`
+
+
+class CpuLayout(Struct, frozen=True, omit_defaults=True):
+    """How a job wants its tasks laid out on a node's sockets, cores and threads. Zero: not asked for."""
+
+    min_sockets: int = 0
+    min_cores_per_socket: int = 0
+    threads_per_core: int = 0  # a core must have this many, and the job uses no more
+    tasks_per_core: int = 0  # at most
+    tasks_per_socket: int = 0  # at most
 
 
 class Shape(Struct, frozen=True, omit_defaults=True, cache_hash=True):
@@ -35,8 +48,13 @@ class Shape(Struct, frozen=True, omit_defaults=True, cache_hash=True):
     required: tuple[str, ...] = ()
     excluded: tuple[str, ...] = ()
     exclusive: bool = False
-    reservation: str = ""
+    reservation: str = ""  # or several, with commas between them: it runs in any one
     overlaps: tuple[str, ...] = ()  # reservations for others that begin before it would end
+    may_leave_reservation: bool = False  # it may also use nodes that nobody has reserved
+    magnetic_reservations: tuple[str, ...] = ()  # it names none, but may run in any one of these
+    cpus_per_gpu: int = 0
+    layout: CpuLayout | None = None
+    slices_of_one_device: bool = False  # on each node, its shards must all come from the same GPU
 
 
 class Job(Struct, frozen=True, array_like=True, gc=False):

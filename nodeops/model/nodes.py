@@ -14,6 +14,23 @@ NO_REASON = (
 )
 
 
+class Processors(Struct, frozen=True):
+    """How a node's CPUs are arranged."""
+
+    sockets: int
+    cores_per_socket: int
+    threads_per_core: int
+    cpus_per_core: int  # 1 where the scheduler counts only cores, whatever threads they have
+    charges_whole_cores: bool = True  # memory per CPU is also due for the threads that a job leaves idle
+
+
+class Network(Struct, frozen=True, cache_hash=True):
+    """Nodes that a job may span: those under one top switch, or those of one block."""
+
+    name: str
+    confines_up_to: int = 0  # a job of more nodes than this may span several; 0: no job may
+
+
 class Hardware(Struct, frozen=True, omit_defaults=True, cache_hash=True):
     """What a node offers to jobs. Nodes with equal hardware are interchangeable."""
 
@@ -24,6 +41,14 @@ class Hardware(Struct, frozen=True, omit_defaults=True, cache_hash=True):
     gres: tuple[Gres, ...] = ()
     features: tuple[str, ...] = ()
     partitions: tuple[str, ...] = ()
+    processors: Processors | None = None
+    unshared_memory_mb: int = (
+        0  # where `memory_mb` is None: jobs that ask for more than this get another node
+    )
+    # The most CPUs that all the jobs of a partition may take together.
+    cpus_by_partition: tuple[tuple[str, int], ...] = ()
+    # Where only some cores are reserved: the CPUs of each reservation, and under "" those that are left.
+    cpus_by_reservation: tuple[tuple[str, int], ...] = ()
 
 
 class Power(StrEnum):
@@ -68,6 +93,8 @@ class SchedulerNode(Struct, frozen=True, omit_defaults=True, gc=False):
     used_cpus: int = 0  # all of them, if a job has the node to itself
     used_memory_mb: int = 0
     used_gres: tuple[Gres, ...] = ()
+    stuck_completing: bool = False  # a job is overdue to leave it, and no other starts here until it has
+    network: Network | None = None  # None if a job may span any nodes
 
     last_busy: float = 0  # when its last job ended, if the scheduler says
 

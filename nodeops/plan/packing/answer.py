@@ -55,12 +55,20 @@ def answer(rehearsal: Rehearsal, lines: Sequence[Line], throttled: list[str], bu
 
 
 def note_held_back(cover: Cover) -> None:
-    """A job that has room behind a kept place is not one that the scheduler should start by itself."""
+    """The scheduler may be keeping a job's room for a wider job ahead of it.
+
+    On empty nodes such a job is then not stuck, so it is not watched. Beside running jobs it still is, so that
+    it gets nodes of its own if it does not start.
+    """
+    free_to_start = list(cover.has_room)
     for place in cover.places:
-        if held := tuple(job for job in cover.has_room if job in place.behind):
-            cover.has_room = {job: empty for job, empty in cover.has_room.items() if job not in place.behind}
+        if held := tuple(job for job in free_to_start if job in place.behind):
+            free_to_start = [job for job in free_to_start if job not in place.behind]
+            for job in held:
+                if cover.has_room[job]:
+                    del cover.has_room[job]
             cover.waiting = [wait for wait in cover.waiting if wait.reason != _HAS_ROOM]
-            cover.waiting += [Wait(tuple(cover.has_room), _HAS_ROOM)] if cover.has_room else []
+            cover.waiting += [Wait(tuple(free_to_start), _HAS_ROOM)] if free_to_start else []
             cover.waiting.append(
                 Wait(held, f"has room, which the scheduler may be keeping for job {place.job}")
             )

@@ -6,9 +6,10 @@ from operator import floordiv, truediv
 
 from nodeops.plan.budget import Budget
 from nodeops.plan.packing.buyer import Bid
+from nodeops.plan.packing.capacity import Vector
 from nodeops.plan.packing.fleet import Kind, Scope
 from nodeops.plan.packing.lines import Part
-from nodeops.plan.packing.resources import Load, Vector, copies, fraction, holds, minus
+from nodeops.plan.packing.resources import Load, copies, fraction, holds, minus
 from nodeops.plan.packing.shelves import Shelf
 
 # Some nodes of a pile, how many, and what the job takes of each.

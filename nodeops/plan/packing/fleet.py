@@ -6,7 +6,7 @@ from itertools import groupby
 from nodeops.model import Hardware, Queue
 from nodeops.plan.budget import Budget
 from nodeops.plan.cover import Offer, Tier
-from nodeops.plan.packing.resources import Capacity
+from nodeops.plan.packing.capacity import Capacity
 from nodeops.plan.packing.shelves import PromisedShelf, Shelf
 
 
@@ -24,6 +24,9 @@ class Kind:
         self.price = allowance.price if allowance else 0.0
         self.dearness = (node.weight, self.price)
         self.reservations = node.reservations
+        # The reservations whose jobs may use it, with "" for jobs that are in none.
+        self.open_to = tuple(dict(node.hardware.cpus_by_reservation)) or node.reservations or ("",)
+        self.network = node.network
         self.coming_reservations = frozenset(node.coming_reservations)
         self.name = node.name  # of one node, which stands for them all
         self.seen = seen  # its place in the caller's order of preference
@@ -132,7 +135,7 @@ class Fleet:
             node = offer.node
             if not (node.used_cpus or node.allocated or node.jobs):
                 empty.append(offer)
-            elif node.used_cpus < cpus:
+            elif node.used_cpus < cpus and not node.stuck_completing:
                 shelf.first.setdefault(capacity.free_on(node), []).append(offer)
         return empty
 
@@ -148,7 +151,15 @@ def _kinds(offers: Sequence[Offer], queue: Queue, budget: Budget) -> list[Kind]:
     for offer in offers:
         node = offer.node
         mark = marks and marks.get(node.name)
-        key = (offer.pool, node.hardware, node.weight, node.reservations, node.coming_reservations, mark)
+        key = (
+            offer.pool,
+            node.hardware,
+            node.weight,
+            node.reservations,
+            node.coming_reservations,
+            node.network,
+            mark,
+        )
         if (members := alike.get(key)) is None:
             alike[key] = [offer]
         else:

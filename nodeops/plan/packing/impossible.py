@@ -2,8 +2,11 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from nodeops.model import Gres
 from nodeops.plan.budget import Budget
+from nodeops.plan.packing.fit import Fit
 from nodeops.plan.packing.fleet import Kind
 from nodeops.plan.packing.lines import Line, Part, has_features, in_partition, mixable
 from nodeops.plan.packing.resources import Ask, ceiling
@@ -26,6 +29,7 @@ def why_impossible(line: Line, kinds: Sequence[Kind], budget: Budget) -> str | N
                 return None
             if len(line.parts) == 1 and ask.uniform and any(_has_enough(part, s.kinds) for s in part.scopes):
                 return None
+            ask = Ask(ask.shape, lenient=True)
             fitting = _fitting(ask, list(kinds))
             demands.append((fitting, _fewest_nodes(ask, fitting, budget)))
         if len(demands) > 1:
@@ -106,7 +110,10 @@ def _fewest_nodes(ask: Ask, kinds: list[Kind], budget: Budget) -> int:
 
 
 def _holds(ask: Ask, index: int, kind: Kind) -> int:
-    return max(ask.most(kind.capacity, kind.whole)[index], ask.least[index])
+    """No fewer than a node of this kind really holds, whatever the scheduler's rules."""
+    capacity = kind.capacity.without_rules()
+    lenient = Ask(replace(ask.shape, exclusive=False), lenient=True)
+    return Fit(lenient, capacity).most(capacity.whole)[index]
 
 
 def _nodes_to_hold(ask: Ask, index: int, kinds: list[Kind]) -> int:

@@ -4,37 +4,12 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import accumulate
 
-from nodeops.model import Hardware, Job, JobGroup, Queue, Shape
+from nodeops.model import Hardware, Job, JobGroup, Network, Queue, Shape
 from nodeops.plan.cover import Exceptions
+from nodeops.plan.packing.capacity import Capacity
+from nodeops.plan.packing.fit import Fit, fit_of
 from nodeops.plan.packing.fleet import Fleet, Kind
-from nodeops.plan.packing.resources import Ask, Capacity, Load, Vector, copies, fraction
-
-
-class Fit:
-    """One shape on one kind of hardware."""
-
-    __slots__ = ("_most", "_needs", "ask", "capacity", "copies", "even", "fraction", "least")
-
-    def __init__(self, ask: Ask, capacity: Capacity, least: Vector) -> None:
-        self.ask = ask
-        self.capacity = capacity
-        self.least = least
-        self.even = even = least if ask.even == ask.least else ask.need(capacity, ask.even)
-        # Of an even share, on an empty node.
-        self.copies = copies(capacity.whole, even) if even else 0
-        self.fraction = fraction(capacity.whole, even) if even else 1
-        self._needs: dict[Load, Vector | None] = {}
-        self._most: dict[Vector, Load] = {}
-
-    def need(self, load: Load) -> Vector | None:
-        if load not in self._needs:
-            self._needs[load] = self.ask.need(self.capacity, load)
-        return self._needs[load]
-
-    def most(self, free: Vector) -> Load:
-        if (load := self._most.get(free)) is None:
-            load = self._most[free] = self.ask.most(self.capacity, free)
-        return load
+from nodeops.plan.packing.resources import Ask, minus
 
 
 class Matcher:
@@ -42,16 +17,18 @@ class Matcher:
 
     def __init__(self, fleet: Fleet) -> None:
         self.fleet = fleet
+        self.has_networks = any(kind.network for kind in fleet.kinds)
         self._known: dict[object, list[Kind]] = {}
 
     def allowed(self, shape: Shape) -> list[Kind]:
-        key = (shape.partitions, shape.features, shape.excluded, shape.reservation, shape.overlaps)
+        reservations = (shape.reservation, shape.may_leave_reservation, shape.magnetic_reservations)
+        key = (shape.partitions, shape.features, shape.excluded, shape.overlaps, reservations)
         if (kinds := self._known.get(key)) is None:
-            excluded = set(shape.excluded)
+            excluded, choices = set(shape.excluded), _reservation_choices(shape)
             kinds = self._known[key] = [
                 kind
                 for kind in self.fleet.kinds
-                if (shape.reservation in kind.reservations if shape.reservation else not kind.reservations)
+                if any(not choice.isdisjoint(kind.open_to) for choice in choices)
                 and kind.coming_reservations.isdisjoint(shape.overlaps)
                 and kind.name not in excluded
                 and admits(shape, kind.capacity.hardware)
@@ -65,24 +42,95 @@ class Part:
     __slots__ = ("ask", "fits", "required", "scopes")
 
     def __init__(self, shape: Shape, matcher: Matcher, alone: bool) -> None:
-        self.ask = ask = Ask(shape)
-        self.fits: dict[Kind, Fit] = {}
         kinds, names = matcher.allowed(shape), set(shape.required)
+        ask, networks = Ask(shape), matcher.has_networks
+        if (networks and ask.most_nodes > 1) or _depends_on_scheduler(shape):
+            ask, networks = _strictest_that_could_run(ask, networks, matcher.fleet.kinds)
+        self.ask = ask
         self.required = [kind for kind in kinds if kind.name in names] if names else []
-        known: dict[Capacity, Fit | None] = {}
-        for kind in self.required if len(names) >= ask.most_nodes else kinds:
-            capacity = kind.capacity
-            if capacity not in known:
-                least = ask.need(capacity, ask.least)
-                known[capacity] = Fit(ask, capacity, least) if least else None
-            if fit := known[capacity]:
-                self.fits[kind] = fit
-        mixes = [list(self.fits)] if ask.most_nodes == 1 else mixable(shape, list(self.fits))
+        self.fits = _fits(ask, self.required if len(names) >= ask.most_nodes else kinds)
+        mixes = [list(self.fits)]
+        if ask.most_nodes > 1:
+            mixes = _by_reservation(shape, mixable(shape, mixes[0]))
+            mixes = _by_network(ask, mixes) if networks else mixes
         if names:
             mixes = [mix for mix in mixes if names.issubset(kind.name for kind in mix)]
         self.scopes = [matcher.fleet.scope(mix, alone or shape.exclusive) for mix in mixes if mix]
         if len(self.scopes) > 1:
             self.scopes.sort(key=lambda scope: scope.kinds[0].dearness)
+
+
+def _fits(ask: Ask, kinds: list[Kind]) -> dict[Kind, Fit]:
+    known: dict[Capacity, Fit | None] = {}
+    fits = {}
+    for kind in kinds:
+        capacity = kind.capacity
+        if capacity not in known:
+            known[capacity] = fit_of(ask, capacity)
+        if fit := known[capacity]:
+            fits[kind] = fit
+    return fits
+
+
+def _depends_on_scheduler(shape: Shape) -> bool:
+    """Whether its lenient `Ask` differs."""
+    return bool(shape.layout or shape.cpus_per_gpu or shape.slices_of_one_device or shape.gres_per_job)
+
+
+def _strictest_that_could_run(ask: Ask, networks: bool, kinds: list[Kind]) -> tuple[Ask, bool]:
+    """The ask to go by, and whether to keep the job within one network.
+
+    The scheduler refuses a job that no nodes could run. If one that it accepted fits nowhere by our rules, then
+    one of them does not apply (`--spread-job` crosses networks, say), and the job would wait for ever.
+    """
+    kinds = [kind for kind in kinds if admits(ask.shape, kind.capacity.hardware)]
+    for trial in (ask, Ask(ask.shape, lenient=True)):
+        fits = _fits(trial, kinds)
+        if networks and any(_could_hold(trial, mix, fits) for mix in _by_network(trial, [list(fits)])):
+            return trial, True
+        if _could_hold(trial, list(fits), fits):
+            return trial, False
+    return ask, networks
+
+
+def _could_hold(ask: Ask, kinds: list[Kind], fits: dict[Kind, Fit]) -> bool:
+    """Whether the job would fit these kinds if all their nodes were up and empty."""
+    if sum(len(kind.offers) for kind in kinds) < ask.nodes:
+        return False
+    if ask.most_nodes == 1:
+        return True
+    lacking, left = ask.total, ask.most_nodes
+    for kind in sorted(kinds, key=lambda kind: fits[kind].most(kind.whole)[::-1], reverse=True):
+        count = min(len(kind.offers), left)
+        lacking, left = minus(lacking, fits[kind].most(kind.whole), count), left - count
+    return max(lacking) <= 0
+
+
+def _reservation_choices(shape: Shape) -> list[set[str]]:
+    """A job's nodes all come from one of these sets of reservations, in which "" stands for unreserved nodes."""
+    if not shape.reservation:
+        return [{name} for name in ("", *shape.magnetic_reservations)]
+    return [{name, ""} if shape.may_leave_reservation else {name} for name in shape.reservation.split(",")]
+
+
+def _by_reservation(shape: Shape, mixes: list[list[Kind]]) -> list[list[Kind]]:
+    choices = _reservation_choices(shape)
+    if len(choices) == 1:
+        return mixes
+    return [
+        [kind for kind in mix if not choice.isdisjoint(kind.open_to)] for mix in mixes for choice in choices
+    ]
+
+
+def _by_network(ask: Ask, mixes: list[list[Kind]]) -> list[list[Kind]]:
+    split: dict[tuple[int, Network | None], list[Kind]] = {}
+    for number, mix in enumerate(mixes):
+        for kind in mix:
+            network = kind.network
+            if network and 0 < network.confines_up_to < ask.nodes:
+                network = None
+            split.setdefault((number, network), []).append(kind)
+    return list(split.values())
 
 
 class Line:

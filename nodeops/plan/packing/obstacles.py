@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from nodeops.plan.budget import Budget
 from nodeops.plan.cover import Offer
 from nodeops.plan.packing.buyer import Buyer
+from nodeops.plan.packing.fit import fit_of
 from nodeops.plan.packing.fleet import Fleet, Kind
 from nodeops.plan.packing.layout import Shop, boots_of, depth_of, shop_for
 from nodeops.plan.packing.lines import Line, admits
@@ -84,16 +85,16 @@ class Obstacles:
         states: dict[str, None] = {}
         for part in line.parts:
             shape = part.ask.shape
-            if shape.reservation and not part.fits:
+            if shape.reservation and not (part.fits or shape.may_leave_reservation):
                 return f"no node that fits it is in reservation {shape.reservation} now"
             for kind in part.fits:
                 if kind.live or kind.off.first:
                     states["busy"] = None
                 states.update(kind.why_not)
-            for kind in self._reserved if not shape.reservation else ():
+            for kind in self._reserved if not shape.reservation or shape.may_leave_reservation else ():
                 barred = kind.reservations or kind.coming_reservations.intersection(shape.overlaps)
                 if barred and admits(shape, kind.capacity.hardware):
-                    states.update({"reserved": None} if part.ask.need(kind.capacity, part.ask.least) else {})
+                    states.update({"reserved": None} if fit_of(part.ask, kind.capacity) else {})
         if not self._has_nodes:
             return "the scheduler lists no nodes"
         if not states:

@@ -7,12 +7,13 @@ from heapq import heapify, heappop, heappush
 from nodeops.plan.budget import Budget
 from nodeops.plan.cover import Offer
 from nodeops.plan.packing.buyer import Buyer, Policy
+from nodeops.plan.packing.capacity import Vector
 from nodeops.plan.packing.draft import Piece
 from nodeops.plan.packing.fleet import Fleet, Kind
 from nodeops.plan.packing.layout import Shop, boots_of, depth_of, held_by, lay_out, shop_for
 from nodeops.plan.packing.lines import Line
 from nodeops.plan.packing.obstacles import Obstacle, Obstacles
-from nodeops.plan.packing.resources import Vector, copies, minus
+from nodeops.plan.packing.resources import copies, minus
 from nodeops.plan.packing.shelves import Shelf
 
 # Rank order is exact for this many turns, about as deep as Slurm's backfill looks. After that a line's turn

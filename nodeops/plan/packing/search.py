@@ -13,6 +13,7 @@ from nodeops.plan.packing.fleet import Fleet
 from nodeops.plan.packing.lines import Line, lines_of
 from nodeops.plan.packing.places import find_places
 from nodeops.plan.packing.rehearsal import Rehearsal
+from nodeops.plan.packing.scheduler_order import add_lacking_nodes
 
 _EFFORT = 3000  # in steps of a rehearsal, each a few microseconds
 _SETTLING_ROUNDS = 8
@@ -51,6 +52,7 @@ def cover(
         fresh = undrained.keys() - assumed.keys()
         assumed = undrained if fresh else chosen | undrained
     _charge(budget, result.used, pools)
+    add_lacking_nodes(best, lines, result, budget)
     if keep_places:
         result.places = find_places(best, lines, result, budget)
         note_held_back(result)

@@ -6,7 +6,7 @@ from operator import ge
 from typing import TYPE_CHECKING
 
 from nodeops.plan.cover import Offer
-from nodeops.plan.packing.resources import Vector
+from nodeops.plan.packing.capacity import Vector
 
 if TYPE_CHECKING:
     from nodeops.plan.packing.fleet import Kind

@@ -1,10 +1,9 @@
-"""What Slurm says of the cluster as a whole: its configuration, partitions, reservations and licences."""
+"""What Slurm says of the cluster as a whole: its configuration, partitions and licences."""
 
 import re
 from dataclasses import dataclass
 
 from nodeops.schedulers.slurm import values
-from nodeops.schedulers.slurm.fence import FENCE
 
 
 @dataclass(frozen=True)
@@ -25,6 +24,11 @@ class Config:
         frozenset()
     )  # AccountingStorageEnforce: "associations", "limits", "safe" and so on
     started_at: int = 0  # when slurmctld last started
+    whole_cores: bool = True  # under CR_CPU a job is charged only for the threads that it asks for
+    shards_span_gpus: bool = False  # MULTIPLE_SHARING_GRES_PJ
+    obeys_topology: bool = False  # no job spans switches that are not connected
+    kill_wait: int = 30
+    file: str = ""  # slurm.conf, on the controller's host
 
 
 @dataclass(frozen=True)
@@ -39,15 +43,7 @@ class Partition:
     suspends: bool | None = None  # its own SuspendTime is finite; None if it has none
     default_memory_per_cpu_mb: int = 0
     qos: str = ""
-
-
-@dataclass(frozen=True)
-class Reservation:
-    name: str
-    start: int
-    active: bool
-    maintenance: bool
-    nodes: tuple[str, ...]
+    max_cpus_per_node: int = 0
 
 
 def parse_config(text: str) -> Config:
@@ -70,6 +66,12 @@ def parse_config(text: str) -> Config:
         private=frozenset(private & {"jobs", "nodes", "partitions", "reservations"}),
         enforces=frozenset(values.words(found.get("AccountingStorageEnforce", "").lower())) - {"none"},
         started_at=int(started) if (started := found.get("BOOT_TIME", "")).isdecimal() else 0,
+        whole_cores="CR_CPU" not in sharing,
+        shards_span_gpus="MULTIPLE_SHARING_GRES_PJ" in sharing,
+        obeys_topology=found.get("TopologyPlugin", "").endswith(("tree", "block"))
+        and "topooptional" not in found.get("TopologyParam", "").lower(),
+        kill_wait=int(found.get("KillWait", "30").split()[0]),
+        file=found.get("SLURM_CONF", "").strip(),
     )
 
 
@@ -96,28 +98,10 @@ def parse_partitions(text: str) -> dict[str, Partition]:
             suspends=_is_finite(found.get("SuspendTime", "")),
             default_memory_per_cpu_mb=values.number(found.get("DefMemPerCPU", "")),
             qos=values.given(found.get("QoS", "")),
+            max_cpus_per_node=values.number(found.get("MaxCPUsPerNode", "")),
         )
         for found in records
     }
-
-
-_RESERVATION = re.compile(
-    r"^ReservationName=(.*) StartTime=(\S+) EndTime=.*\n +Nodes=(\S*) .*Flags=(\S*)(?s:.*?) State=(\w+)",
-    re.MULTILINE,
-)
-
-
-def parse_reservations(text: str) -> list[Reservation]:
-    found = _RESERVATION.findall(text)
-    if not found and "ReservationName=" in text:
-        raise ValueError(f"a reservation reads {text[:200]!r}")
-    return [
-        Reservation(
-            name, int(start), state == "ACTIVE", "MAINT" in flags.split(","), tuple(values.names(nodes))
-        )
-        for name, start, nodes, flags, state in found
-        if not name.startswith(FENCE)
-    ]
 
 
 def parse_free_licences(text: str) -> dict[str, int]:

@@ -1,6 +1,6 @@
 """Judges one kind of pending job: what it needs, or why nodes would not help it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -8,7 +8,9 @@ from msgspec.structs import replace
 from nodeops.model import Hardware, Shape
 from nodeops.schedulers.slurm import obstacles, values
 from nodeops.schedulers.slurm.cluster import Config, Partition
+from nodeops.schedulers.slurm.details import Details
 from nodeops.schedulers.slurm.jobs import Request
+from nodeops.schedulers.slurm.reservations import Reservation
 from nodeops.schedulers.slurm.shapes import parse_shapes
 
 _PARTITION_REASONS = ("PartitionDown", "PartitionInactive", "PartitionTimeLimit", "PartitionNodeLimit")
@@ -19,10 +21,11 @@ _UNLIMITED_SECONDS = 365 * 24 * 3600  # how long Slurm expects a job with no tim
 class Surroundings:
     config: Config
     partitions: Mapping[str, Partition]
-    active_reservations: frozenset[str]
+    reservations: Collection[Reservation]
     fleet: Mapping[Hardware, int]
     free_licences: Callable[[], Mapping[str, int]]
-    coming_reservations: Mapping[str, float] = field(default_factory=dict)  # the seconds until each begins
+    now: float = 0
+    details: Mapping[Request, Details] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,18 +57,20 @@ def judge_request(request: Request, around: Surroundings) -> Demand:
     ]
     if not named:
         return Demand(obstacle=f"its partition, {request.partitions}, does not exist")
-    parts = _parts(request, named, around)
+    details = around.details.get(request)
+    parts = parse_shapes(request, around.config, named, details)
     nodes = sum(shape.nodes for shape in parts)
     causes = [obstacles.partition_obstacle(request, nodes, partition) for partition in named]
     usable = [partition for partition, cause in zip(named, causes, strict=True) if not cause]
     if not usable:
         return Demand(obstacle=causes[0])
     if usable != named:
-        parts = _parts(request, usable, around)
-    if (reservation := parts[0].reservation) and around.active_reservations.isdisjoint(
-        reservation.split(",")
-    ):
-        return Demand(obstacle=f"its reservation, {reservation}, is not in force")
+        parts = parse_shapes(request, around.config, usable, details)
+    names = values.words(request.reservation)
+    # A FLEX reservation lets its jobs start before it does.
+    own = [one for one in around.reservations if one.name in names and (one.active or "FLEX" in one.flags)]
+    if names and not own:
+        return Demand(obstacle=f"its reservation, {request.reservation}, is not in force")
     licences = tuple(sorted(values.licences(request.licences).items()))
     for name, count in licences:
         if around.free_licences().get(name, count) < count:
@@ -74,8 +79,8 @@ def judge_request(request: Request, around: Surroundings) -> Demand:
     limit = max(limits) if all(limits) else 0
     if limit:
         parts = tuple(replace(s, max_nodes=max(s.nodes, min(s.max_nodes, limit))) for s in parts)
-    if not reservation and (overlaps := _overlaps(request, usable, around)):
-        parts = tuple(replace(shape, overlaps=overlaps) for shape in parts)
+    if around.reservations:
+        parts = tuple(_with_reservations(shape, request, own, usable, around) for shape in parts)
     return Demand(parts, licences, max(partition.tier for partition in usable), limit)
 
 
@@ -100,21 +105,28 @@ def heed_reason(demand: Demand, request: Request, reason: str, around: Surroundi
     return Demand(obstacle=obstacle)
 
 
-def _overlaps(request: Request, partitions: list[Partition], around: Surroundings) -> tuple[str, ...]:
-    """Slurm starts no job on a node that will be reserved before the job's time is up."""
-    if not around.coming_reservations:
-        return ()
+def _with_reservations(
+    shape: Shape, request: Request, own: list[Reservation], partitions: list[Partition], around: Surroundings
+) -> Shape:
+    """`own` are the reservations that the job names and may use now."""
+    if own and not any(one.allows_other_nodes for one in own):
+        return shape
     seconds = (
         values.seconds(request.min_time)
         or values.seconds(request.time_limit)
         or min(partition.max_seconds or _UNLIMITED_SECONDS for partition in partitions)
     )
-    return tuple(name for name, left in around.coming_reservations.items() if left < seconds)
-
-
-def _parts(request: Request, partitions: list[Partition], around: Surroundings) -> tuple[Shape, ...]:
-    threads = 1
-    if values.number(request.threads) and not around.config.whole_sockets:
-        names = {partition.name for partition in partitions}
-        threads = min((h.cpu_step for h in around.fleet if not names.isdisjoint(h.partitions)), default=1)
-    return parse_shapes(request, around.config, partitions, threads)
+    # Slurm starts no job on a node that will be reserved for others before the job's time is up.
+    overlaps = tuple(
+        one.name for one in around.reservations if 0 < one.start - around.now < seconds and one not in own
+    )
+    if own:
+        return replace(shape, overlaps=overlaps, may_leave_reservation=True)
+    magnetic = tuple(
+        one.name
+        for one in around.reservations
+        if one.active
+        and "MAGNETIC" in one.flags
+        and one.admits(request.user, request.account, request.qos, shape.partitions)
+    )
+    return replace(shape, overlaps=overlaps, magnetic_reservations=magnetic)

@@ -8,7 +8,7 @@ from functools import cache
 from typing import NamedTuple
 
 from nodeops.errors import SchedulerError
-from nodeops.model import PlacedJob
+from nodeops.model import Gres, PlacedJob
 from nodeops.schedulers.slurm import values
 from nodeops.schedulers.slurm.cluster import Config
 from nodeops.schedulers.slurm.commands import Commands
@@ -19,7 +19,7 @@ _EXCLUSION = re.compile(r"^(\S+) (\S+)$", re.MULTILINE)
 _PLACEMENT = (
     ("JobArrayID",),
     ("State",),
-    ("NodeList", "UserName", "Requeue", "BatchFlag", "RestartCnt", "Name"),
+    ("NodeList", "UserName", "Requeue", "BatchFlag", "RestartCnt", "EndTime", "tres-per-node", "Name"),
 )
 _WAITING = (("PriorityLong",), ("EligibleTime",), ("Reason",), ("Dependency",))
 
@@ -53,6 +53,10 @@ class Request(NamedTuple):
     min_time: str = ""
     qos: str = ""
     account: str = ""
+    user: str = ""
+    cores: str = ""
+    tasks_per_core: str = ""
+    tasks_per_socket: str = ""
     sharing: str = ""
     excluded: str = ""
 
@@ -62,6 +66,7 @@ _REQUEST = (
     *("MinTmpDisk", "tres-alloc", "tres-per-node", "tres-per-job", "tres-per-task", "tres-per-socket"),
     *("mem-per-tres", "cpus-per-tres", "Sockets", "Threads", "Feature", "ReqNodes"),
     *("Reservation", "Licenses", "TimeLimit", "MinTime", "QOS", "Account"),
+    *("UserName", "Cores", "NTPerCore", "NTPerSocket"),
 )
 
 
@@ -82,6 +87,22 @@ class Table:
 
     def rows(self) -> Iterator[tuple[str, ...]]:
         return zip(*[iter(self.cells)] * self.width, strict=True)
+
+    def pending_requests(self) -> dict[Request, str]:
+        """Each distinct request, with a job that makes it."""
+        ids, states, requests = (self.cells[start :: self.width] for start in (0, 1, self.width - 1))
+        jobs = {
+            cell: job for job, state, cell in zip(ids, states, requests, strict=True) if state == "PENDING"
+        }
+        fields = {job: cell.split(self.joint) for cell, job in jobs.items()}
+        return {Request._make(each): job for job, each in fields.items() if len(each) == len(Request._fields)}
+
+    def placements(self, state: str) -> Iterator[list[str]]:
+        """The placement's fields, for each job in a state."""
+        states, placements = self.cells[1 :: self.width], self.cells[2 :: self.width]
+        return (
+            cell.split(self.joint) for each, cell in zip(states, placements, strict=True) if each == state
+        )
 
 
 def read_holding_jobs(commands: Commands) -> Table:
@@ -123,7 +144,7 @@ def placed_jobs(rows: Iterable[tuple[str, ...]], joint: str) -> dict[str, list[P
         if row[2].startswith(joint):
             continue
         try:
-            nodes, user, requeue, batch, restarts, name = row[2].split(joint)
+            nodes, user, requeue, batch, restarts, _, _, name = row[2].split(joint)
             # srun and salloc show Requeue=1, yet only a batch job can be requeued.
             job = PlacedJob(row[0], name, user, "0" not in (requeue, batch), int(restarts))
             for node in values.names(nodes):
@@ -131,6 +152,29 @@ def placed_jobs(rows: Iterable[tuple[str, ...]], joint: str) -> dict[str, list[P
         except ValueError as error:
             raise SchedulerError(f"cannot tell which nodes job {row[0]} holds: {error}") from None
     return placed
+
+
+def nodes_still_completing(table: Table, ended_before: float) -> set[str]:
+    """The nodes that a job has yet to leave, although it ended before this time."""
+    nodes: set[str] = set()
+    for placement in table.placements("COMPLETING"):
+        hosts, *_, ended, _, _ = placement
+        if ended.isdecimal() and 0 < int(ended) < ended_before:
+            nodes.update(values.names(hosts))
+    return nodes
+
+
+def gres_asked_on_nodes(table: Table) -> dict[str, list[Gres]]:
+    """What the running jobs on each node asked for with `--gres`."""
+    asked: dict[str, list[Gres]] = {}
+    for hosts, *_, per_node, _ in table.placements("RUNNING"):
+        try:
+            gres = values.job_gres(per_node)
+        except ValueError:
+            continue
+        for node in values.names(hosts) if gres else ():
+            asked.setdefault(node, []).extend(gres)
+    return asked
 
 
 class _UnknownField(SchedulerError):

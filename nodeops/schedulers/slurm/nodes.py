@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from nodeops.errors import SchedulerError
-from nodeops.model import Hardware, PlacedJob, SchedulerNode
+from nodeops.model import PlacedJob, SchedulerNode
 from nodeops.schedulers.slurm import values
-from nodeops.schedulers.slurm.cluster import Config, Reservation
+from nodeops.schedulers.slurm.cluster import Config
 from nodeops.schedulers.slurm.commands import Commands, checked
+from nodeops.schedulers.slurm.hardware import HardwareParser, NodeRules
+from nodeops.schedulers.slurm.reservations import Reservation
 from nodeops.schedulers.slurm.states import standing
 
 _SHOW = ("--all", "--details", "--future", "show", "node")
@@ -28,7 +31,7 @@ _RECORD = re.compile(
     rf"{_SKIP}   NodeAddr=(\S+) NodeHostName=\S+(?: BcastAddr=\S+)?(?: Port=(\d+))?.*\n"
     rf"{_SKIP}   RealMemory=(\d+) AllocMem=(\d+) \S+ Sockets=(\d+).*\n"
     r"(?:   (?!State=)(?:.*MemSpecLimit=(\d+))?.*\n)*?"
-    r"   State=(\S+) ThreadsPerCore=\d+ TmpDisk=(\d+) Weight=(\d+).*\n"
+    r"   State=(\S+) ThreadsPerCore=(\d+) TmpDisk=(\d+) Weight=(\d+).*\n"
     r"(?:   (?!Partitions=|BootTime=).*\n)*(?:   Partitions=(\S*).*\n)?"
     rf"{_SKIP}   BootTime=\S+ SlurmdStartTime=(\S+)"
     r"(?:\s+LastBusyTime=(?:([0-9]+)(?!\S))?(?:.* SuspendTime=(\S+))?)?"
@@ -53,6 +56,7 @@ class NodeText(NamedTuple):
     sockets: str
     system_memory: str
     state: str
+    threads_per_core: str
     tmp: str
     weight: str
     partitions: str
@@ -96,6 +100,7 @@ def scheduler_nodes(
     config: Config,
     reservations: Sequence[Reservation],
     jobs: Mapping[str, Sequence[PlacedJob]],
+    rules: NodeRules | None = None,
 ) -> dict[str, SchedulerNode]:
     reserved: dict[str, tuple[str, ...]] = {}
     coming: dict[str, tuple[str, ...]] = {}
@@ -103,21 +108,25 @@ def scheduler_nodes(
     for reservation in reservations:
         if reservation.active:
             reserved |= {name: (*reserved.get(name, ()), reservation.name) for name in reservation.nodes}
-            maintained.update(reservation.nodes if reservation.maintenance else ())
+            maintained.update(reservation.nodes if "MAINT" in reservation.flags else ())
         else:
             coming |= {name: (*coming.get(name, ()), reservation.name) for name in reservation.nodes}
+    rules = rules or NodeRules()
+    parse_hardware = HardwareParser(config, rules).parse
     nodes = {}
     for text in texts:
         name = text.name
         # The node's own flag lags behind the reservation by some seconds.
         state = standing(f"{text.state}+MAINTENANCE" if name in maintained else text.state, text.reason)
-        hardware = _hardware(
-            (text.cpus, text.usable_cpus, text.sockets, text.cores_per_socket),
+        hardware = parse_hardware(
+            (text.cpus, text.usable_cpus, text.sockets, text.cores_per_socket, text.threads_per_core),
             (text.memory, text.system_memory, text.tmp),
             (text.gres, text.features, text.partitions),
-            config.shares_memory,
-            config.whole_sockets,
         )
+        used_cpus = int(text.used_cpus)
+        if not config.whole_cores and used_cpus:
+            # CPUAlloc counts only the threads that were asked for, yet each job holds at least one core.
+            used_cpus = max(used_cpus, len(jobs.get(name, ())) * hardware.cpu_step)
         nodes[name] = SchedulerNode(
             name=name,
             hardware=hardware,
@@ -134,38 +143,40 @@ def scheduler_nodes(
             coming_reservations=coming.get(name, ()),
             allocated=state.allocated,
             jobs=tuple(jobs.get(name, ())),
-            used_cpus=min(int(text.used_cpus), hardware.cpus),
+            used_cpus=min(used_cpus, hardware.cpus),
             used_memory_mb=int(text.used_memory) if config.shares_memory else 0,
             used_gres=values.node_gres(text.used_gres),
             last_busy=int(text.last_busy or 0),
             weight=int(text.weight),
             address=text.address,
+            network=rules.networks.get(name),
         )
+    _note_reserved_cores(nodes, reservations)
     return nodes
 
 
-@lru_cache(maxsize=4096)
-def _hardware(
-    processors: tuple[str, ...],
-    sizes: tuple[str, ...],
-    lists: tuple[str, ...],
-    shares_memory: bool,
-    whole_sockets: bool,
-) -> Hardware:
-    cpus, usable, sockets, cores = (int(text or 0) for text in processors)
-    memory, system_memory, tmp = (int(text or 0) for text in sizes)
-    gres, features, partitions = lists
-    # Even under CR_CPU, Slurm never gives the threads of one core to two jobs.
-    units = sockets if whole_sockets else sockets * cores
-    return Hardware(
-        cpus=usable or cpus,
-        cpu_step=max(1, cpus // max(1, units)),
-        memory_mb=memory - system_memory if shares_memory else None,
-        tmp_mb=tmp,
-        gres=values.node_gres(gres),
-        features=tuple(sorted(values.words(features.strip()))),
-        partitions=tuple(sorted(values.words(partitions))),
-    )
+def _note_reserved_cores(nodes: dict[str, SchedulerNode], reservations: Sequence[Reservation]) -> None:
+    """Where a reservation has only some of a node's cores, other jobs may have the rest."""
+    reserved: dict[str, dict[str, int]] = {}
+    for reservation in reservations:
+        members = [nodes[name] for name in reservation.nodes if name in nodes] if reservation.active else []
+        if not 0 < reservation.cpus < sum(node.hardware.cpus for node in members):
+            continue
+        cores = dict(reservation.cores)
+        for node in members:
+            assert node.hardware.processors is not None
+            if node.name in cores:
+                cpus = cores[node.name] * node.hardware.processors.cpus_per_core
+            else:
+                # 22.05 shows only the total.
+                cpus = node.hardware.cpus if cores else reservation.cpus // len(members)
+            reserved.setdefault(node.name, {})[reservation.name] = cpus
+    for name, by_reservation in reserved.items():
+        node = nodes[name]
+        left = node.hardware.cpus - sum(by_reservation.values())
+        if left > 0 and len(by_reservation) == len(node.reservations):
+            hardware = replace(node.hardware, cpus_by_reservation=(("", left), *by_reservation.items()))
+            nodes[name] = replace(node, hardware=hardware)
 
 
 def _read_all(commands: Commands) -> dict[str, str]:

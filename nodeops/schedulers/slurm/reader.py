@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from functools import cache
+from pathlib import Path
 from typing import TypeVar
 
 from nodeops.errors import SchedulerError
@@ -12,10 +13,16 @@ from nodeops.model import Queue, SchedulerNode, SchedulerView
 from nodeops.schedulers.slurm import cluster
 from nodeops.schedulers.slurm.commands import Commands, admin_level
 from nodeops.schedulers.slurm.demand import Surroundings
+from nodeops.schedulers.slurm.details import DetailsFinder
+from nodeops.schedulers.slurm.hardware import NodeRules
 from nodeops.schedulers.slurm.jobs import Table, placed_jobs, read_all_jobs, read_holding_jobs
+from nodeops.schedulers.slurm.no_consume import read_no_consume
+from nodeops.schedulers.slurm.node_use import count_used_shards, note_stuck_completing
 from nodeops.schedulers.slurm.nodes import NodeText, read_nodes, scheduler_nodes
 from nodeops.schedulers.slurm.power import with_power
 from nodeops.schedulers.slurm.queue_reader import QueueReader
+from nodeops.schedulers.slurm.reservations import Reservation, parse_reservations
+from nodeops.schedulers.slurm.topology import parse_networks
 
 T = TypeVar("T")
 
@@ -33,26 +40,38 @@ class Reader:
         self._config: cluster.Config | None = None
         self._config_expires = 0.0
         self._newest_last_busy = 0.0
+        self._details = DetailsFinder(commands)
+        self._rules = NodeRules()
+        self._rules_expire = 0.0
 
     def read(self) -> SchedulerView:
         config = self.config()
         texts = read_nodes(self._commands)
-        reservations = self._show(cluster.parse_reservations, "reservation")
+        reservations = self._show(parse_reservations, "reservation")
         table = read_all_jobs(self._commands, config, self._unknown_fields)
+        has_pending = table.has_pending
+        if has_pending:
+            self._read_partitions()
+            self._refresh_rules(config)
         nodes = self._nodes(texts, config, reservations, table)
         restarted_at = self._restarted_at(config, nodes.values())
         queue = Queue()
-        if table.has_pending:
+        if has_pending:
             now = time.time()
+            note_stuck_completing(nodes, table, config, now)
+            if config.version < (23, 2):
+                count_used_shards(nodes, table)
+            fleet = Counter(node.hardware for node in nodes.values())
             around = Surroundings(
                 config=config,
-                partitions=self._read_partitions(),
-                active_reservations=frozenset(one.name for one in reservations if one.active),
-                fleet=Counter(node.hardware for node in nodes.values()),
+                partitions=self._partitions,
+                reservations=reservations,
+                fleet=fleet,
                 free_licences=cache(
                     lambda: self._show(cluster.parse_free_licences, "licenses", "--oneliner")
                 ),
-                coming_reservations={one.name: one.start - now for one in reservations if one.start > now},
+                now=now,
+                details=self._details.find(table, fleet),
             )
             queue = self._queue.read(table, around, now)
         return SchedulerView(nodes, queue, settle=2 * config.message_timeout, restarted_at=restarted_at)
@@ -63,7 +82,7 @@ class Reader:
                 self.config()  # Hidden nodes must not pass for unknown ones.
             return {}
         config = self.config()
-        reservations = self._show(cluster.parse_reservations, "reservation")
+        reservations = self._show(parse_reservations, "reservation")
         table = read_holding_jobs(self._commands)
         return self._nodes(texts, config, reservations, table)
 
@@ -94,20 +113,32 @@ class Reader:
         self,
         texts: dict[str, NodeText],
         config: cluster.Config,
-        reservations: list[cluster.Reservation],
+        reservations: list[Reservation],
         table: Table,
     ) -> dict[str, SchedulerNode]:
-        nodes = scheduler_nodes(texts.values(), config, reservations, placed_jobs(table.rows(), table.joint))
+        jobs = placed_jobs(table.rows(), table.joint)
+        nodes = scheduler_nodes(texts.values(), config, reservations, jobs, self._rules)
         if self._power_saving and time.monotonic() > self._partitions_expire:
             self._read_partitions()
         for name in self._power_saving.intersection(nodes):
             nodes[name] = with_power(nodes[name], texts[name], config, self._partitions)
         return nodes
 
-    def _read_partitions(self) -> dict[str, cluster.Partition]:
+    def _refresh_rules(self, config: cluster.Config) -> None:
+        """They matter only to pending jobs, and change only when Slurm is reconfigured."""
+        if time.monotonic() < self._rules_expire:
+            return
+        limits = {name: partition.max_cpus_per_node for name, partition in self._partitions.items()}
+        self._rules = NodeRules(
+            cpus_by_partition=tuple((name, limit) for name, limit in limits.items() if limit),
+            no_consume=read_no_consume(Path(config.file)) if config.version < (24, 11) else frozenset(),
+            networks=self._show(parse_networks, "topology") if config.obeys_topology else {},
+        )
+        self._rules_expire = time.monotonic() + _CONFIG_SECONDS
+
+    def _read_partitions(self) -> None:
         self._partitions = self._show(cluster.parse_partitions, "partition", "--oneliner")
         self._partitions_expire = time.monotonic() + _CONFIG_SECONDS
-        return self._partitions
 
     def _is_operator(self) -> bool:
         return admin_level(self._commands, os.geteuid()).startswith(("Operator", "Admin"))

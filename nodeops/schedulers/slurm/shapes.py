@@ -5,18 +5,21 @@ from math import ceil
 
 from msgspec.structs import replace
 
-from nodeops.model import Gres, Shape
+from nodeops.model import CpuLayout, Gres, Shape
 from nodeops.schedulers.slurm import values
 from nodeops.schedulers.slurm.cluster import Config, Partition
 from nodeops.schedulers.slurm.constraints import ANY, Constraint, both, parse_constraint
+from nodeops.schedulers.slurm.details import Details
+from nodeops.schedulers.slurm.hardware import GPU_SLICES
 from nodeops.schedulers.slurm.jobs import Request
 
 
 def parse_shapes(
-    request: Request, config: Config, partitions: Sequence[Partition], threads_per_core: int = 1
+    request: Request, config: Config, partitions: Sequence[Partition], details: Details | None = None
 ) -> tuple[Shape, ...]:
     """One shape, or several if a constraint counts nodes. `partitions` are those that may run the job."""
-    totals = dict(term.partition("=")[::2] for term in values.words(request.totals))
+    details = details or Details()
+    totals = values.totals(request.totals)
     constraint = parse_constraint(values.given(request.constraint))
     required = tuple(values.names(request.required))
     cpus_per_task = values.number(request.cpus_per_task) or 1
@@ -24,7 +27,9 @@ def parse_shapes(
     # NumNodes is a guess, or the top of a range. Only the totals hold the least that will do.
     least = values.number(totals.get("node", request.max_nodes)) or 1
     cpus = values.number(request.cpus)
-    tasks = max(least, cpus // cpus_per_task)
+    cpus_per_gpu = _gpus(values.job_gres(request.cpus_per_gres))
+    # With --cpus-per-gpu, NumCPUs says nothing of the tasks: 22.05 leaves those CPUs out, and 24.11 adds them.
+    tasks = max(least, min(cpus, values.number(request.tasks)) if cpus_per_gpu else cpus // cpus_per_task)
     if tasks < values.number(request.tasks):  # --overcommit
         tasks_per_node = 0
     nodes = max(least, ceil(tasks / tasks_per_node) if tasks_per_node else 0)
@@ -48,14 +53,25 @@ def parse_shapes(
         excluded=tuple(values.names(request.excluded)),
         exclusive=_is_exclusive(request, config, partitions),
         reservation=values.given(request.reservation),
+        cpus_per_gpu=cpus_per_gpu,
+        layout=_layout(request),
     )
+    asks_for_slices = any(gres.name in GPU_SLICES for gres in (*shape.gres_per_node, *shape.gres_per_task))
+    if asks_for_slices and not config.shards_span_gpus:
+        shape = replace(shape, slices_of_one_device=True)
     if (min_cpus := values.number(request.min_cpus)) > cpus_per_task * (tasks_per_node or 1):
         shape = replace(shape, min_cpus_per_node=min_cpus)
-    defaults = {config.default_memory_per_cpu_mb, *(p.default_memory_per_cpu_mb for p in partitions)}
-    shape = _with_memory(shape, request, values.megabytes(totals.get("mem", "")), least, defaults, config)
-    shape = _with_cpus_for_gpus(shape, _gpus(values.job_gres(request.cpus_per_gres)))
-    if threads := values.number(request.threads):
-        shape = _with_idle_threads(shape, threads_per_core // threads)
+    if details.tasks_per_gpu and not _gpus((*shape.gres_per_node, *shape.gres_per_job, *shape.gres_per_task)):
+        gpus = Gres("gpu", ceil(shape.tasks / details.tasks_per_gpu))
+        shape = replace(shape, gres_per_job=(*shape.gres_per_job, gpus))
+    if per_gpu := _gpus(values.job_gres(request.memory_per_gres)):
+        shape = replace(shape, memory_per_gpu_mb=per_gpu)
+    elif not (memory := values.megabytes(request.memory)):
+        shape = replace(shape, all_memory=config.shares_memory)
+    elif _is_memory_per_cpu(request, details, config, partitions):
+        shape = replace(shape, memory_per_cpu_mb=memory)
+    else:
+        shape = replace(shape, memory_per_node_mb=memory)
     return _by_count(shape, constraint) if constraint.counted else (shape,)
 
 
@@ -64,46 +80,31 @@ def _is_exclusive(request: Request, config: Config, partitions: Sequence[Partiti
     return asked or config.whole_nodes or (bool(partitions) and all(p.exclusive for p in partitions))
 
 
-def _with_memory(
-    shape: Shape, request: Request, total: int, nodes: int, defaults_per_cpu: set[int], config: Config
-) -> Shape:
-    if per_gpu := _gpus(values.job_gres(request.memory_per_gres)):
-        return replace(shape, memory_per_gpu_mb=per_gpu)
-    if not (amount := values.megabytes(request.memory)):
-        return replace(shape, all_memory=config.shares_memory)
-    # squeue prints --mem and --mem-per-cpu alike, but the total tells them apart. With one CPU a node it
-    # cannot, and then only a default is taken to be per CPU.
+def _is_memory_per_cpu(
+    request: Request, details: Details, config: Config, partitions: Sequence[Partition]
+) -> bool:
+    """squeue prints --mem and --mem-per-cpu alike, but the job's total tells them apart."""
+    if details.memory_is_per_cpu is not None:
+        return details.memory_is_per_cpu
+    totals, amount = values.totals(request.totals), values.megabytes(request.memory)
+    total = values.megabytes(totals.get("mem", ""))
     error_per_cpu = abs(total - amount * values.number(request.cpus))
-    error_per_node = abs(total - amount * nodes)
-    if error_per_cpu < error_per_node or (error_per_cpu == error_per_node and amount in defaults_per_cpu):
-        return replace(shape, memory_per_cpu_mb=amount)
-    return replace(shape, memory_per_node_mb=amount)
+    error_per_node = abs(total - amount * (values.number(totals.get("node", request.max_nodes)) or 1))
+    if error_per_cpu != error_per_node:
+        return error_per_cpu < error_per_node
+    # With one CPU a node it cannot. Until scontrol has been asked, only a default is taken to be per CPU.
+    return amount in (config.default_memory_per_cpu_mb, *(p.default_memory_per_cpu_mb for p in partitions))
 
 
-def _with_cpus_for_gpus(shape: Shape, cpus_per_gpu: int) -> Shape:
-    if not cpus_per_gpu:
-        return shape
-    for_task = max(
-        _gpus(shape.gres_per_task) * cpus_per_gpu,
-        ceil(_gpus(shape.gres_per_job) * cpus_per_gpu / shape.tasks),
+def _layout(request: Request) -> CpuLayout | None:
+    layout = CpuLayout(
+        min_sockets=values.number(request.sockets),
+        min_cores_per_socket=values.number(request.cores),
+        threads_per_core=values.number(request.threads),
+        tasks_per_core=values.number(request.tasks_per_core),
+        tasks_per_socket=values.number(request.tasks_per_socket),
     )
-    return replace(
-        shape,
-        cpus_per_task=max(shape.cpus_per_task, for_task),
-        min_cpus_per_node=max(shape.min_cpus_per_node, _gpus(shape.gres_per_node) * cpus_per_gpu),
-    )
-
-
-def _with_idle_threads(shape: Shape, factor: int) -> Shape:
-    """A job that uses only some threads of each core takes up the others too."""
-    if factor <= 1:
-        return shape
-    return replace(
-        shape,
-        cpus_per_task=shape.cpus_per_task * factor,
-        min_cpus_per_node=shape.min_cpus_per_node * factor,
-        memory_per_cpu_mb=ceil(shape.memory_per_cpu_mb / factor),
-    )
+    return None if layout == CpuLayout() else layout
 
 
 def _by_count(shape: Shape, constraint: Constraint) -> tuple[Shape, ...]:

@@ -53,6 +53,11 @@ def pairs(text: str) -> dict[str, str]:
     return dict(re.findall(r"([^\s=]+)=(\S*)", text))
 
 
+def totals(text: str) -> dict[str, str]:
+    """A list of TRES: `cpu=2,mem=1G,gres/gpu=1`."""
+    return dict(term.partition("=")[::2] for term in words(text))
+
+
 @lru_cache(maxsize=4096)
 def node_gres(text: str) -> tuple[Gres, ...]:
     """What a node has or uses: `gpu:a100:2(S:0-1),scratch:1K`."""

@@ -1,0 +1,54 @@
+"""How many of a node's CPUs a job takes, given the node's sockets, cores and threads."""
+
+from nodeops.model import CpuLayout, Hardware, Processors, Shape
+
+_ANY_LAYOUT = CpuLayout()
+
+
+class CpuRule:
+    """One shape on one kind of hardware. A job that uses only some threads of a core takes up the others too."""
+
+    __slots__ = ("_cores_per_task", "_hardware", "_per_core", "_shape", "_used_per_core", "most_tasks")
+
+    def __init__(self, shape: Shape, hardware: Hardware) -> None:
+        layout, per_task = shape.layout or _ANY_LAYOUT, max(shape.cpus_per_task, 1)
+        processors = hardware.processors
+        self._shape, self._hardware = shape, hardware
+        self._per_core = per_core = processors.cpus_per_core if processors else 1
+        self._used_per_core = min(
+            per_core, layout.threads_per_core or per_core, layout.tasks_per_core * per_task or per_core
+        )
+        # With one task a core, the last core of a task is not shared with the next task.
+        self._cores_per_task = -(-per_task // self._used_per_core) if layout.tasks_per_core == 1 else 0
+        self.most_tasks = hardware.cpus
+        if processors and not _has_layout(processors, layout):
+            self.most_tasks = 0
+        elif processors and layout.tasks_per_socket:
+            self.most_tasks = processors.sockets * layout.tasks_per_socket
+
+    def taken(self, tasks: int, wanted: int) -> int:
+        """The CPUs that no other job can have, when some tasks want to use `wanted` of them."""
+        cores = max(-(-wanted // self._used_per_core), tasks * self._cores_per_task)
+        cpus = cores * self._per_core
+        rounded = cpus + -cpus % (self._hardware.cpu_step or 1)
+        # A socket may be short of a core that is kept for the system.
+        return max(cpus, min(rounded, self._hardware.cpus))
+
+    def charged(self, wanted: int, taken: int) -> int:
+        """The CPUs for which memory per CPU is due."""
+        processors, layout = self._hardware.processors, self._shape.layout
+        if self._shape.exclusive:
+            taken = self._hardware.cpus
+        elif processors and not processors.charges_whole_cores:
+            return wanted
+        if layout and layout.threads_per_core:
+            return taken // self._per_core * min(layout.threads_per_core, self._per_core)
+        return taken
+
+
+def _has_layout(processors: Processors, layout: CpuLayout) -> bool:
+    return (
+        processors.sockets >= layout.min_sockets
+        and processors.cores_per_socket >= layout.min_cores_per_socket
+        and processors.threads_per_core >= max(layout.threads_per_core, layout.tasks_per_core)
+    )

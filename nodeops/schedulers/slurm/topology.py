@@ -1,0 +1,18 @@
+"""Reads `scontrol show topology`, for the nodes that one job cannot have together."""
+
+from nodeops.model import Network
+from nodeops.schedulers.slurm import values
+
+
+def parse_networks(text: str) -> dict[str, Network]:
+    """The network of each node. Empty if all are in the same one."""
+    records = [values.pairs(line) for line in text.splitlines()]
+    networks: dict[str, Network] = {}
+    # A switch lists every node below it, so the highest one that has a node has the last word.
+    switches = [found for found in records if "SwitchName" in found]
+    for switch in sorted(switches, key=lambda found: int(found["Level"])):
+        networks |= dict.fromkeys(values.names(switch.get("Nodes", "")), Network(switch["SwitchName"]))
+    for block in records:
+        if "BlockName" in block and (size := values.number(block.get("BlockSize", ""))):
+            networks |= dict.fromkeys(values.names(block.get("Nodes", "")), Network(block["BlockName"], size))
+    return networks if len(set(networks.values())) > 1 else {}
