@@ -1,0 +1,176 @@
+"""A real Slurm whose nodes can be switched on and off at once, and the planner in front of it."""
+
+import re
+import time
+
+from nodeops import hostlist
+from nodeops.lifecycle import State
+from nodeops.model import SCHEDULER, Memory, NodeRecord, Poll, Snapshot, Work, provider_poll
+from nodeops.plan import plan
+from nodeops.sandbox import PrivateSlurm
+from nodeops.schedulers.slurm import Slurm
+from nodeops.settings import settings_from
+from nodeops.settings.schedulers import SlurmSettings
+from tests.waiting import wait_for
+
+# Every slurmd runs all the time. With ReturnToService=0, a node that is set DOWN stays so until it is "booted".
+_CONF = ["ReturnToService=0", "MessageTimeout=20", "MinJobAge=2"]
+
+
+class Cluster:
+    def __init__(self, site):
+        self.site = site
+        nodes = [node_type.node_line() for node_type in site.types]
+        self.slurm = PrivateSlurm(nodes, [*site.conf, *_CONF], files=site.files)
+        self.on = set(site.nodes)
+
+    def __enter__(self):
+        slurm = self.slurm.__enter__()
+        try:
+            self.adapter = Slurm(SlurmSettings(conf=slurm.conf_path))
+            for name in self.site.nodes:
+                slurm.start_node(name, wait=False)
+            wait_for(self._have_registered, timeout=120, interval=0.3)
+            # A slurmd that answers a ping before it registers is set DOWN as "unexpectedly rebooted".
+            self._update(self.site.nodes, "State=IDLE")
+            wait_for(self._is_idle, timeout=120, interval=0.2)
+        except BaseException:
+            slurm.close()
+            raise
+        return self
+
+    def __exit__(self, *exc_info):
+        self.slurm.close()
+
+    def switch_on(self, names):
+        if new := set(names) - self.on:
+            self._update(new, "State=IDLE")
+            self.on |= new
+
+    def switch_off(self, names):
+        if old := set(names) & self.on:
+            self._update(old, "State=DOWN", "Reason=nodeops: off")
+            self.on -= old
+
+    def set_weights(self, weights):
+        for weight, names in weights.items():
+            self.adapter.set_weight(names, weight)
+
+    def reserve(self, reservation):
+        """False if Slurm refuses it."""
+        create = ("scontrol", "create", "reservation", f"ReservationName={reservation.name}")
+        return self.slurm.run(*create, *reservation.settings, check=False).returncode == 0
+
+    def submit(self, options):
+        """The job's id, or None if sbatch refuses it."""
+        command = ("sbatch", "--parsable", "--output=/dev/null", *options, "--wrap=exec sleep 3600")
+        done = self.slurm.run(*command, check=False)
+        return done.stdout.strip() if done.returncode == 0 else None
+
+    def jobs(self):
+        """The jobs with a task or part that is pending, with Slurm's reason, and the nodes of each job."""
+        pending, nodes = {}, {}
+        for line in self.slurm.run("squeue", "--noheader", "--format=%i|%T|%N|%r").stdout.splitlines():
+            name, state, hosts, reason = line.split("|", 3)
+            job = re.split("[_+]", name)[0]
+            if state == "PENDING":
+                pending[job] = reason
+            elif hosts:
+                nodes.setdefault(job, set()).update(hostlist.expand(hosts))
+        return pending, nodes
+
+    def wait_for_starts(self, jobs):
+        """Wait until these jobs run, or Slurm has passed them over. Returns those that are still pending."""
+        first_cycle = None
+        for pause in _pauses():
+            if not (pending := self.jobs()[0].keys() & jobs):
+                return set()
+            # The main scheduler runs each second. Backfill, which alone starts some jobs, runs every other
+            # second, and does not count a cycle in which it had nothing to try.
+            cycle = int(re.search(r"Total cycles: *(\d+)", self.slurm.run("sdiag").stdout)[1])
+            first_cycle = cycle if first_cycle is None else first_cycle
+            if cycle >= first_cycle + 4:
+                return self.jobs()[0].keys() & pending
+            time.sleep(pause)
+        raise AssertionError("Slurm's scheduler does not run")
+
+    def cancel(self, jobs):
+        """Returns when they have left their nodes."""
+        if jobs:
+            self.slurm.run("scancel", *jobs, check=False)
+            wait_for(lambda: set(jobs).isdisjoint(self.jobs()[1]), timeout=120, interval=0.2)
+
+    def reset(self, jobs, reservations):
+        """End a case. Nodes are left on, since Slurm reserves cores only on a node that is up."""
+        self.cancel(jobs)
+        self.switch_on(self.site.nodes)
+        wait_for(self._is_idle, timeout=120, interval=0.2)
+        for reservation in reservations:
+            self.slurm.run("scontrol", "delete", f"ReservationName={reservation.name}")
+
+    def _have_registered(self):
+        return "SlurmdStartTime=None" not in self.slurm.run("scontrol", "show", "node").stdout
+
+    def _is_idle(self):
+        states = self.slurm.run("sinfo", "--noheader", "--Format=StateComplete:60").stdout.split()
+        return {flag for state in states for flag in state.split("+")} - {"reserved", "planned"} == {"idle"}
+
+    def _update(self, names, *settings):
+        self.slurm.run("scontrol", "update", f"NodeName={','.join(sorted(names))}", *settings)
+
+
+def _pauses():
+    """Short at first, when most jobs start, and two minutes in all."""
+    return [0.3] * 4 + [0.6] * 200
+
+
+class Planner:
+    """Calls the real `plan()` on the real adapter's view, with a clock that can be put forward."""
+
+    def __init__(self, cluster):
+        self._cluster = cluster
+        pools = {
+            node_type.name: {"provider": "p", "nodes": node_type.hostlist, "price_per_hour": node_type.price}
+            for node_type in cluster.site.types
+        }
+        provider = {"type": "command", "start": ["true"], "stop": ["true"]}
+        self._settings = settings_from({"cluster": "lab", "providers": {"p": provider}, "pools": pools})
+        self._records = {name: NodeRecord(name, pool) for name, pool in self._settings.pool_of.items()}
+        self._memory = Memory()
+        self.elapsed = 0
+        self.impossible = {}  # job -> why the planner said that it can never run
+        self.view = self.plan = None
+
+    def read(self):
+        self.view = self._cluster.adapter.read()
+
+    def run_pass(self, after=1):
+        """Plan on the last view, and carry out the boots and stops. Returns the nodes that it switched."""
+        self.elapsed += after
+        now = time.time() + self.elapsed
+        polls = dict.fromkeys((SCHEDULER, provider_poll("p")), Poll(read_at=now))
+        snapshot = Snapshot(dict(self._records), self.view, {"p": None}, polls, self._memory)
+        self.plan = plan(snapshot, self._settings, now)
+        self._memory = self.plan.memory
+        for wait in self.plan.waiting:
+            if wait.reason.startswith("can never run"):
+                self.impossible |= dict.fromkeys(wait.jobs, wait.reason)
+        booted, stopped = set(), set()
+        for move in self.plan.moves:
+            record = move.new
+            if record.state is State.BOOTING and record.work in (Work.START, Work.WITHHOLD):
+                booted.add(record.name)
+                # Its slurmd never stopped, so the old registration has to pass for a new one.
+                record = record.ordered(None).but(old_registration="").with_life(launch="x", accepted=True)
+            elif record.work is Work.SHUT_DOWN:
+                stopped.add(record.name)
+                record = record.moved(State.STOPPING, now, record.reason)
+                record = record.moved(State.OFF, now, "stopped", life=None, shutdown=None).ordered(None)
+            self._records[record.name] = record
+        self._cluster.set_weights(self.plan.weights)
+        self._cluster.switch_off(stopped)
+        self._cluster.switch_on(booted)
+        return booted, stopped
+
+    def why(self, job):
+        return next((wait.reason for wait in self.plan.waiting if job in wait.jobs), "")
