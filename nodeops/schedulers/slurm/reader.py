@@ -11,6 +11,7 @@ from typing import TypeVar
 from nodeops.errors import SchedulerError
 from nodeops.model import Queue, SchedulerNode, SchedulerView
 from nodeops.schedulers.slurm import cluster
+from nodeops.schedulers.slurm.cloud_nodes import with_cloud_state
 from nodeops.schedulers.slurm.commands import Commands, admin_level
 from nodeops.schedulers.slurm.demand import Surroundings
 from nodeops.schedulers.slurm.details import DetailsFinder
@@ -122,6 +123,9 @@ class Reader:
             self._read_partitions()
         for name in self._power_saving.intersection(nodes):
             nodes[name] = with_power(nodes[name], texts[name], config, self._partitions)
+        for name, text in texts.items():
+            if "+CLOUD" in text.state and name not in self._power_saving:
+                nodes[name] = with_cloud_state(nodes[name], text)
         return nodes
 
     def _refresh_rules(self, config: cluster.Config) -> None:
