@@ -127,4 +127,7 @@ class BootWatches:
             return False  # The pool's breaker counts those.
         if watch.by_scheduler:
             return not watch.job or self._pending.awaits_nodes(watch.job)
-        return watch.refused and not (watch.job_ran and self._pending.is_gone(watch.job))
+        if not watch.refused:
+            return False
+        job_ran = watch.job_ran or job_number(watch.job) in self._pending.running
+        return not (job_ran and self._pending.is_gone(watch.job))

@@ -64,14 +64,24 @@ class Cover:
     reserved: dict[str, Use] = field(default_factory=dict)
     # The budget has room for their nodes, but is charged only for those in `used`.
     places: list[Place] = field(default_factory=list)
+    # Job -> why it waits, for those that the planner holds back. The packing leaves this empty.
+    held_back: dict[str, str] = field(default_factory=dict)
 
     def explain(self, jobs: Collection[str], reason: str) -> None:
-        """Give the reason why some jobs wait, in place of any that they have."""
-        if not jobs:
-            return
-        named = set(jobs)
-        waits = [Wait(tuple(job for job in w.jobs if job not in named), w.reason) for w in self.waiting]
-        self.waiting = [wait for wait in waits if wait.jobs] + [Wait(tuple(jobs), reason)]
+        self.held_back.update(dict.fromkeys(jobs, reason))
+
+    def waits(self) -> list[Wait]:
+        """`waiting`, with the reasons of `held_back` in place of the packing's."""
+        if not self.held_back:
+            return self.waiting
+        reasons = {job: wait.reason for wait in self.waiting for job in wait.jobs} | self.held_back
+        for wait in self.impossible:
+            for job in wait.jobs:
+                reasons.pop(job, None)
+        by_reason: dict[str, list[str]] = {}
+        for job, reason in reasons.items():
+            by_reason.setdefault(reason, []).append(job)
+        return [Wait(tuple(jobs), reason) for reason, jobs in by_reason.items()]
 
 
 @dataclass(frozen=True, slots=True)

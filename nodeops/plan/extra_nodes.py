@@ -5,7 +5,7 @@ as many again of the same kind, then that many of each other kind, and then twic
 Kinds that seem too small for the job join in two rounds late. Within a round the cheapest goes first.
 """
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 
 from nodeops.model import JobGroup, Queue
@@ -25,17 +25,21 @@ class Candidates:
     others_in_use: bool  # the job admits further nodes, which are busy or unavailable now
 
 
-def find_candidates(fleet: Fleet, group: JobGroup, widening: Widening) -> Candidates:
+def find_candidates(fleet: Fleet, group: JobGroup, widening: Widening, shared: Container[str]) -> Candidates:
+    """`shared` are the nodes of other widenings. Any other booting node is about to get a job of its own."""
+    if all(0 < max(shape.tasks, shape.nodes) <= len(shape.required) for shape in group.parts):
+        return Candidates([], others_in_use=False)  # It names a node for each of its tasks.
     kept, traded = set(widening.nodes), set(widening.traded)
     ranked: list[tuple[tuple[float, ...], str]] = []
     others_in_use = False
     for kind, seems_to_fit in _admitted_kinds(fleet, group):
         offers = [offer for offer in kind.offers if offer.node.name not in traded]
-        others_in_use |= any(offer.node.busy or offer.tier is Tier.UNAVAILABLE for offer in offers)
+        in_use = (Tier.BOOTING, Tier.UNAVAILABLE)
+        others_in_use |= any(offer.node.busy or offer.tier in in_use for offer in offers)
         # A scheduler that wakes nodes itself has considered those that are off already.
         if not kind.managed or kind.pool in fleet.scheduler_pools:
             continue
-        untried = [offer for offer in offers if _is_untried(offer) and offer.node.name not in kept]
+        untried = [offer for offer in offers if _is_untried(offer, shared) and offer.node.name not in kept]
         untried.sort(key=lambda offer: offer.tier)
         tried = len(kind.offers) - len(offers) + sum(map(_is_empty_and_up, offers))
         is_first_choice = seems_to_fit and kind.pool in widening.first_pools and tried > 0
@@ -61,5 +65,7 @@ def _is_empty_and_up(offer: Offer) -> bool:
     return offer.tier is Tier.ON and not offer.node.busy
 
 
-def _is_untried(offer: Offer) -> bool:
-    return offer.tier in (Tier.BOOTING, Tier.DRAINING, Tier.OFF) and not offer.node.busy
+def _is_untried(offer: Offer, shared: Container[str]) -> bool:
+    if offer.tier is Tier.BOOTING:
+        return offer.node.name in shared
+    return offer.tier in (Tier.DRAINING, Tier.OFF) and not offer.node.busy

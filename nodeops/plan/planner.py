@@ -36,10 +36,10 @@ def plan(snapshot: Snapshot, settings: Settings, now: float) -> Plan:
     starts = JobStarts(draft)
     answer = _resize(draft, starts)
     watch = give_orders(draft)
-    report_waste(draft)
+    report_waste(draft, answer.used)
 
     impossible = tuple(Wait(wait.jobs, f"can never run: {wait.reason}") for wait in answer.impossible)
-    waiting = (*answer.waiting, *impossible, *snapshot.scheduler.queue.blocked)
+    waiting = (*answer.waits(), *impossible, *snapshot.scheduler.queue.blocked)
     strays, strays_seen = roster.strays(draft)
     weights, our_weights = weights_to_set(draft)
     prices = snapshot.memory.prices | {name: pool.price_per_hour for name, pool in settings.pools.items()}

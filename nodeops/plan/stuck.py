@@ -39,6 +39,10 @@ class Watches:
         watch = self.jobs.get(job)
         return watch is not None and self._draft.now - watch.since >= self.patience
 
+    def restart(self, job: str) -> None:
+        if watch := self.jobs.get(job):
+            self.jobs[job] = replace(watch, since=self._draft.now)
+
     def update(self, answer: Cover) -> None:
         """Take in a pass's placement, and add to it why the stuck jobs wait."""
         for job, watch in list(self.jobs.items()):

@@ -5,21 +5,22 @@ Like jobs wait for the outcome, since they would fail in the same way.
 """
 
 import math
+import sys
 from collections import defaultdict
 
 from msgspec.structs import replace
 
 from nodeops import hostlist
 from nodeops.lifecycle import State
-from nodeops.model import Event
+from nodeops.model import Event, JobGroup
 from nodeops.model.planning import Widening
 from nodeops.plan.cover import Cover
 from nodeops.plan.draft import Draft
 from nodeops.plan.extra_nodes import find_candidates
 from nodeops.plan.fleet import Fleet
 from nodeops.plan.pending import PendingJobs
-from nodeops.plan.room import trade_nodes
 from nodeops.plan.stuck import Watches
+from nodeops.plan.trading import trade_nodes
 
 MOST_STEPS = 12
 _MOST_LOOKS_IN_A_PASS = 5  # each goes through every node
@@ -72,6 +73,20 @@ class Widener:
                 del self.widenings[key]
             else:
                 self._explain(widening, answer)
+        self._stop_timing_jobs_behind(answer)
+
+    def _stop_timing_jobs_behind(self, answer: Cover) -> None:
+        """Slurm gives its real reason only for a partition's first job, so the next must wait for its turn."""
+        pending = self._pending
+        first_ranks: dict[str, int] = {}
+        for job in (widening.jobs[0] for widening in self.widenings.values()):
+            for partition in _partitions(pending.group_of[job]):
+                first_ranks[partition] = min(pending.by_id[job].rank, first_ranks.get(partition, sys.maxsize))
+        for job in answer.has_room if first_ranks else ():
+            queued, partitions = pending.by_id[job], _partitions(pending.group_of[job])
+            is_behind = any(first_ranks.get(name, sys.maxsize) < queued.rank for name in partitions)
+            if is_behind and not queued.lacks_resources:
+                self._watches.restart(job)
 
     def _begin(self, answer: Cover) -> None:
         pending, watches = self._pending, self._watches
@@ -115,8 +130,9 @@ class Widener:
         widening = replace(widening, looked_at=draft.now)
         left = self._policy.max_extra_nodes - widening.extra_nodes
         if left <= 0 or widening.step >= MOST_STEPS:
-            return replace(widening, untried=False)
-        candidates = find_candidates(fleet, self._pending.group_of[job], widening)
+            # Another search would go the same way, unless other jobs took some of this one's nodes.
+            return replace(widening, untried=any(draft.nodes[name].busy for name in widening.nodes))
+        candidates = find_candidates(fleet, self._pending.group_of[job], widening, self._extra_nodes())
         count = min(widening.width * 2**widening.step, left)
         if added := self._add(fleet, widening, candidates.names, count):
             stepped = replace(widening, nodes=(*widening.nodes, *added))
@@ -137,8 +153,7 @@ class Widener:
     def _add(self, fleet: Fleet, widening: Widening, names: list[str], count: int) -> list[str]:
         """Bring up the first `count` of these nodes that the limits allow."""
         # Jobs that differ a little may all fail for one cause, so the bound is also on all of them together.
-        stepped = [each for each in self.widenings.values() if each.extra_nodes]
-        in_all = {name for each in stepped for name in each.nodes[-each.extra_nodes :]}
+        in_all = self._extra_nodes()
         added: list[str] = []
         for name in names:
             if len(added) == count:
@@ -149,6 +164,11 @@ class Widener:
                 added.append(name)
                 in_all.add(name)
         return added
+
+    def _extra_nodes(self) -> set[str]:
+        """Those that the steps of all widenings have added, and that are still on."""
+        stepped = [each for each in self.widenings.values() if each.extra_nodes]
+        return {name for each in stepped for name in each.nodes[-each.extra_nodes :]}
 
     def _boot_traded_for(self, fleet: Fleet, widening: Widening) -> Widening:
         draft, nodes, to_boot = self._draft, list(widening.nodes), []
@@ -184,3 +204,7 @@ class Widener:
 
 def _node_reason(widening: Widening) -> str:
     return f"being tried for job {widening.jobs[0]}, which did not start on the nodes first chosen"
+
+
+def _partitions(group: JobGroup) -> list[str]:
+    return [name for shape in group.parts for name in shape.partitions or ("",)]

@@ -85,6 +85,16 @@ def test_cancelling_and_submitting_again_does_not_start_the_count_afresh(every):
     assert "no more are booted" in world.alerts[ALERT]
 
 
+def test_jobs_that_are_each_cancelled_too_soon_to_be_judged_cannot_keep_a_node_on_unseen():
+    world = world_of(idle_timeout=0)
+    world.scheduler.choose = lambda id, shape, nodes: None
+    for _ in range(130):
+        job = world.submit()
+        world.run(30)
+        cancel(world, job)
+    assert world.alerts["waste"].startswith("a0 cost 6 an hour and ran no job for over 1h")
+
+
 def test_a_node_that_is_won_back_as_it_drains_is_not_kept_on_for_ever():
     world = world_of()
     world.submit(owner="eve")

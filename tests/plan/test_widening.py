@@ -2,7 +2,7 @@
 
 import pytest
 
-from nodeops.model import SCHEDULER
+from nodeops.model import SCHEDULER, Hardware, Shape
 from tests.plan.packing.cluster import HAS_ROOM
 from tests.plan.scene import HOUR, Cloud, Scene, jobs
 from tests.plan.world.world import TICK, World
@@ -78,7 +78,9 @@ def test_one_job_boots_no_more_than_max_extra_nodes_beyond_the_first_choice():
     assert "nor with 10 more (max_extra_nodes)" in world.why(job)
 
 
-@pytest.mark.parametrize("limits, pool", [({"max_nodes": 3}, {}), ({}, {"max_nodes": 3})])
+@pytest.mark.parametrize(
+    "limits, pool", [({"max_nodes": 3}, {}), ({}, {"max_nodes": 3}), ({}, {"max_nodes": 3, "spare_nodes": 1})]
+)
 def test_at_a_limit_tried_nodes_are_traded_until_the_job_has_one_switch(limits, pool):
     world = world_of(needs(3, "a2 a3 a4"), limits, a={"size": 5} | pool)
     world.submit(nodes=3)
@@ -167,3 +169,42 @@ def test_time_in_which_the_scheduler_cannot_be_read_does_not_end_a_widening():
     world.run(HOUR)
     world.unreadable = None
     run_all(world, 5 * 60)
+
+
+def test_a_job_that_shows_only_priority_behind_a_widened_one_is_widened_in_its_turn():
+    world = world_of(never, policy={"job_start_timeout": 120}, a={"size": 40})
+    first, second = world.submit(owner="ann", seconds=1e9), world.submit(owner="bob")
+    world.scheduler.choose = lambda id, shape, nodes: needs(9 if id == first else 12)(nodes)
+    world.scheduler.lacks_resources = lambda id: id == next(iter(world.scheduler.pending))
+    run_all(world)
+    assert world.scheduler.started == [first, second]
+
+
+def test_a_job_that_names_all_its_nodes_gets_no_others():
+    world = world_of(never)
+    job = world.submit()
+    world.scheduler.pending[job] = (Shape(required=("a3",)), 60)
+    assert world.run(HOUR, until=lambda: "stuck" in world.alerts)
+    assert world.booted == ["a3"]
+
+
+def test_a_job_whose_nodes_are_taken_goes_back_to_waiting_and_is_not_stuck():
+    world = world_of(never, a={"size": 2})
+    job = world.submit(owner="ann")
+    world.run(HOUR, until=lambda: len(world.booted) == 2)
+    world.scheduler.choose = lambda id, shape, nodes: None if id == job else needs(2)(nodes)
+    world.submit(nodes=2, seconds=1e9)
+    world.run(HOUR // 2)
+    assert (world.why(job), world.alerts) == ("every node that fits it is busy", {})
+
+
+def test_jobs_are_not_cancelled_as_impossible_on_the_pools_that_a_widening_left_them():
+    pools = {"a": {"cpus": 2}, "b": {"cpus": 2, "size": 2, "price_per_hour": 1}}
+    world = world_of(needs(1, "b"), policy={"cancel_impossible_jobs": True}, **pools)
+    for _ in range(4):
+        world.submit(cpus=2, seconds=1e9)
+    assert world.run(HOUR, until=lambda: world.store.memory.wrong_pools)
+    for name in ("b0", "b1"):
+        world.scheduler.set(name, hardware=Hardware(cpus=1, features=("b",)))
+    assert not world.run(5 * TICK, until=lambda: world.plan.cancel)
+    assert not world.store.memory.wrong_pools

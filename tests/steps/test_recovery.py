@@ -3,6 +3,7 @@
 import pytest
 import redis
 
+from nodeops.model.planning import FailedTries, Memory, UnusedBoots
 from nodeops.settings import settings_from
 from nodeops.steps import recovery
 from nodeops.steps.context import Context
@@ -59,6 +60,22 @@ def test_a_host_without_a_mirror_does_not_hide_the_loss(hosts):
     lose_data(a)
     reconcile(b), reconcile(a)
     assert wishes(a)[0] == {"n1"} and a.store.passes.lost_at()
+
+
+def test_the_counts_of_unused_boots_come_back_with_the_mirror(hosts):
+    a, b = hosts
+    counts = {
+        "shape ann": UnusedBoots(FailedTries(3, 1e9), "7", {"7": FailedTries(3, 1e9)}, boots=3, cost=1.5)
+    }
+    reconcile(a)
+    with a.store.lock(PASS) as fence:
+        a.store.passes.put_memory(Memory(unused_boots=counts), fence)
+    reconcile(a)
+    lose_data(a)
+    reconcile(b)
+    assert not b.store.passes.memory().unused_boots
+    reconcile(a)
+    assert b.store.passes.memory().unused_boots == counts
 
 
 def test_a_second_host_is_no_sign_of_a_loss(hosts):

@@ -32,6 +32,7 @@ class Scheduler:
         # Rules that nodeops knows nothing of:
         self.choose = lambda id, shape, nodes: nodes[: shape.nodes] if len(nodes) >= shape.nodes else None
         self.forbids = lambda id: ""  # the reason, which shows only while a node that fits the job is up
+        self.lacks_resources = lambda id: True  # or else its reason is Priority
         self._heard, self._now = {}, 0
 
     def set(self, name, **changes):
@@ -96,7 +97,9 @@ class Scheduler:
                 blocked.append(Wait((id,), self.forbids(id)))
                 continue
             count = self.tasks.get(id, 1)
-            groups.setdefault(shape, []).append(Job(id, rank, count, count, self.owners.get(id, ""), True))
+            groups.setdefault(shape, []).append(
+                Job(id, rank, count, count, self.owners.get(id, ""), self.lacks_resources(id))
+            )
         queue = Queue(
             tuple(JobGroup((shape,), tuple(jobs)) for shape, jobs in groups.items()), tuple(blocked)
         )
