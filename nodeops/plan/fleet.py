@@ -188,7 +188,7 @@ class Fleet:
         state = record.state
         if state is State.BLACKLISTED:
             return "blacklisted"
-        if node.claim:
+        if node.claim and not parking.has_lost_our_reason(record, node):
             return "claimed by an administrator"
         if state is State.OFF:
             if parking.runs_unknown_machine(record, node):
