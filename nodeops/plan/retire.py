@@ -6,6 +6,7 @@ from nodeops.model import Cause, NodeRecord
 from nodeops.plan import pool_health
 from nodeops.plan.draft import Draft
 from nodeops.plan.fleet import Fleet
+from nodeops.plan.idle import idle_since
 from nodeops.plan.shutdowns import pause_of
 from nodeops.plan.windows import is_open
 from nodeops.settings import Pool
@@ -51,7 +52,8 @@ def retire_idle(fleet: Fleet) -> None:
     draft = fleet.draft
     for name, pool in draft.settings.pools.items():
         roll = fleet.rolls[name]
-        for record in sorted((draft.records[node] for node in roll.idle), key=lambda record: record.since):
+        idle = [_note_unseen_job(draft, draft.records[node]) for node in roll.idle]
+        for record in sorted(idle, key=lambda record: record.since):
             if reason := must_stay(fleet, record) or _too_soon(draft, record, pool):
                 draft.notes.setdefault(record.name, reason)
             elif record.is_wished(False, draft.now):
@@ -60,26 +62,35 @@ def retire_idle(fleet: Fleet) -> None:
                 retire(fleet, record, f"idle for {duration(pool.idle_timeout)}", timely=True)
 
 
+def _note_unseen_job(draft: Draft, record: NodeRecord) -> NodeRecord:
+    """Store the end of a job that no poll saw, since a restart of the scheduler would forget it."""
+    restarted_at, node = draft.snapshot.scheduler.restarted_at, draft.nodes[record.name]
+    if restarted_at and record.state is State.IDLE and record.since < node.last_busy <= draft.now:
+        since = idle_since(record, node, restarted_at, draft.now)
+        if since != record.since:
+            return draft.put(record.but(since=since))
+    return record
+
+
 def must_stay(fleet: Fleet, record: NodeRecord) -> str | None:
     draft = fleet.draft
     if reason := draft.stay_reason(record) or fleet.kept.get(record.name):
         return reason
-    if draft.nodes[record.name].halts_itself:
+    pool = draft.settings.pools[record.pool]
+    if draft.nodes[record.name].halts_itself and pool.demand == "scheduler":
         return "the scheduler decides when it goes"
-    least = draft.settings.pools[record.pool].min_nodes
-    if fleet.rolls[record.pool].on <= least:
-        return f"min_nodes is {least}"
+    if fleet.rolls[record.pool].on <= pool.min_nodes:
+        return f"min_nodes is {pool.min_nodes}"
     return "waiting for a newer read of the scheduler" if draft.read_at <= record.written_at else None
 
 
 def _too_soon(draft: Draft, record: NodeRecord, pool: Pool) -> str | None:
     assert record.life is not None
-    # A short job can come and go between two polls. An adopted node may have been idle since before that.
-    idle_since = max(record.since, min(draft.nodes[record.name].last_busy, draft.now))
-    if record.wish and record.is_wished(False, draft.now) and record.wish.at >= idle_since:
+    since = idle_since(record, draft.nodes[record.name], draft.snapshot.scheduler.restarted_at, draft.now)
+    if record.wish and record.is_wished(False, draft.now) and record.wish.at >= since:
         # The scheduler has timed this idle spell, but a node that has just woken still gets its idle time.
-        idle_since = min(idle_since, max(record.life.joined_at, record.life.started_at))
-    if draft.now < idle_since + pool.idle_timeout:
+        since = min(since, max(record.life.joined_at, record.life.started_at))
+    if draft.now < since + pool.idle_timeout:
         return f"idle for less than {duration(pool.idle_timeout)}"
     if not is_open(pool.shutdown_windows, draft.now - record.life.started_at):
         return "its shutdown window is closed"
