@@ -5,13 +5,16 @@ from collections import Counter
 # The longest first. A folder or file matches the first entry that its path begins with.
 FIRST = (
     "tests/system/oar/",
-    "tests/system/site/",
+    "tests/system/site/test_main_job.py",
+    "tests/system/site/test_cloud_nodes.py",
     "tests/system/clouds/",
     "tests/chaos/",
     "tests/system/test_outages.py",
     "tests/system/policy/test_job_kinds.py",
     "tests/system/test_main_job.py",
     "tests/system/policy/test_broken_machines.py",
+    "tests/system/site/",
+    "tests/system/test_slurm_forgets.py",
     "tests/system/test_demo.py",
     "tests/system/power_saving/",
     "tests/system/test_up.py",

@@ -24,6 +24,7 @@ from nodeops.model import (
     provider_poll,
 )
 from nodeops.plan import shutdowns
+from nodeops.plan.claims import with_remembered_claim
 from nodeops.plan.sight import blindness, poll_trouble
 from nodeops.settings import Pool, Settings
 
@@ -36,7 +37,7 @@ class Draft:
 
     def __init__(self, snapshot: Snapshot, settings: Settings, now: float) -> None:
         self.snapshot, self.settings, self.now = snapshot, settings, now
-        self.nodes = snapshot.scheduler.nodes
+        self.nodes = _with_remembered_claims(snapshot)
         self.records = dict(snapshot.records)
         self.health = {name: snapshot.memory.pools.get(name, _HEALTHY) for name in settings.pools}
         self.settled: dict[str, State] = {}  # see `find_settled`; a node leaves once its record changes
@@ -146,3 +147,13 @@ class Draft:
                     self.machines[machine.node].append(machine)
                 elif settings.is_cloud:
                     self.unplaced.append((provider, machine))
+
+
+def _with_remembered_claims(snapshot: Snapshot) -> dict[str, SchedulerNode]:
+    nodes = snapshot.scheduler.nodes
+    claimed = {
+        record.name: with_remembered_claim(record, nodes[record.name])
+        for record in snapshot.records.values()
+        if record.claim and record.name in nodes
+    }
+    return nodes | claimed if claimed else nodes

@@ -6,6 +6,7 @@ from nodeops.model import BlacklistEntry, BlacklistKind, Cause, NodeRecord, Powe
 from nodeops.plan import parking, shutdowns
 from nodeops.plan.adopt import adopt, adopt_to_destroy
 from nodeops.plan.boots import follow_boots, has_registered
+from nodeops.plan.claims import claim_to_remember
 from nodeops.plan.draft import Draft
 from nodeops.plan.machines import follow_machine, is_gone, loss
 from nodeops.plan.service import service_state
@@ -20,6 +21,8 @@ def observe(draft: Draft) -> None:
             record = follow_machine(draft, record)
         if draft.read_at <= record.written_at:
             continue
+        if (claim := claim_to_remember(record, node)) != record.claim:
+            record = draft.put(record.but(claim=claim))
         if record.state is State.OFF:
             if sighted:
                 adopt(draft, record, node, pool)

@@ -24,7 +24,7 @@ def find_settled(draft: Draft) -> dict[str, State]:
             record, node = records[name], nodes.get(name)
             if node is None or node.claim or node.fault or node.power or node.passive or node.sealed:
                 continue
-            if record.work or record.shutdown or record.blacklist or record.recycle:
+            if record.work or record.shutdown or record.blacklist or record.recycle or record.claim:
                 continue
             if read_at <= record.written_at:
                 continue

@@ -26,6 +26,7 @@ from nodeops.model import (
     Status,
     Summary,
 )
+from nodeops.plan.claims import claim_to_remember
 from nodeops.plan.draft import Draft
 from nodeops.plan.planner import plan
 from nodeops.plan.service import service_state
@@ -79,7 +80,7 @@ def _as_after_the_switch(
         stand_ins[settings.pools[pool].provider].append(Machine(f"{name} (not adopted)", name, pool))
     machines = {name: (*(snapshot.machines.get(name) or ()), *each) for name, each in stand_ins.items()}
     parked = {
-        name: replace(node, claim="", ours="off", drained=False)
+        name: replace(node, claim="", admin_reason="", ours="off", drained=False)
         for name, node in snapshot.scheduler.nodes.items()
         if node.claim.startswith(_NODE_MANAGERS_REASON) and node.down and name in settings.pool_of
     }
@@ -101,6 +102,8 @@ def _seen_records(draft: Draft) -> dict[str, NodeRecord]:
         record = draft.records.get(name) or NodeRecord(name, pool, since=draft.now, reason="no machine")
         if record.pool != pool:
             record = record.but(pool=pool)
+        if name in draft.nodes and (claim := claim_to_remember(record, draft.nodes[name])) != record.claim:
+            record = record.but(claim=claim)
         if name in draft.nodes and pool not in draft.blind:
             record = _seen(draft, record, draft.nodes[name], draft.settings.pools[pool])
         records[name] = record

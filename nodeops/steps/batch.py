@@ -1,6 +1,6 @@
 """Work for a batch of nodes. Its message is only a hint: the records say whether it still stands."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Self
 
@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from nodeops.errors import SchedulerError
 from nodeops.expiry import Expiry, acting_on_a_read
 from nodeops.model import Machine, Move, NodeRecord, Rest, SchedulerNode, Work
+from nodeops.plan.claims import with_remembered_claim
 from nodeops.plan.sight import blindness
 from nodeops.steps.context import Context
 from nodeops.store import PASS, heartbeat
@@ -80,7 +81,10 @@ class Batch:
         self._read_expiry = Expiry(self.settings.lease)
         nodes = self.context.scheduler.inspect(self.records)
         self.finish([name for name in self.records if name not in nodes])
-        return nodes
+        self._remember_new_claims(nodes)
+        return nodes | {
+            name: with_remembered_claim(record, nodes[name]) for name, record in self.records.items()
+        }
 
     def check_read_is_fresh(self, grace: float = 0) -> None:
         """Call just before acting on `inspect`: this process may have been frozen since."""
@@ -119,6 +123,15 @@ class Batch:
         resting = self.store.records.update(names, move) if names else {}
         self.records.update(resting)
         return Resting(self, resting, now + seconds)
+
+    def _remember_new_claims(self, nodes: Mapping[str, SchedulerNode]) -> None:
+        """Slurm may overwrite the reason before the next poll. `written_at` keeps an older poll from undoing this."""
+        claimed = [
+            name for name, record in self.records.items() if nodes[name].admin_reason and not record.claim
+        ]
+        if claimed:
+            now = self.store.now()
+            self.change(claimed, lambda old: old.but(claim=nodes[old.name].admin_reason, written_at=now))
 
     def _is_current(self, record: NodeRecord) -> bool:
         return record.generation == self.order.generations[record.name] and record.work is self.order.work

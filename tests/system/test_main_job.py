@@ -75,7 +75,7 @@ def test_a_node_with_a_suspended_job_is_not_destroyed_even_on_request(cluster):
     cluster.slurm.run("scontrol", "suspend", job)
     cluster.wait_passes(4)
     # The trap: older releases show the node as IDLE, so only its jobs tell that it is in use.
-    assert cluster.slurm.node_state("suspended") == {"MIXED" if slurm_version() >= (23, 2) else "IDLE"}
+    assert cluster.slurm.node_state("suspended") == {"MIXED" if slurm_version() >= (23, 11) else "IDLE"}
     assert cluster.api("POST", "/nodes/suspended/shutdown").status_code == 202
     cluster.wait_drained("suspended")
     cluster.wait_passes(3)

@@ -45,7 +45,7 @@ def standing(state: str, reason: str) -> Standing:
         drained=bool(flags & {"DRAIN", "FAIL"}),
         allocated=bool(flags & {"MIXED", "ALLOCATED", "COMPLETING"}),
     )
-    if plain.drained and not reason:
+    if (plain.down or plain.drained) and not reason:
         # scontrol insists on a reason, but Slurm erases it when a powered-down CLOUD node registers.
         plain = plain._replace(reason_overwritten=True)
     elif plain.down or plain.drained:

@@ -115,7 +115,7 @@ def test_the_states_and_devices_of_the_releases_between_are_known(release):
         ),
         ("IDLE+FAIL", "nodeops: idle", {"up", "drained", "claim"}),
         ("IDLE+SOMETHING_NEW", "", {"up", "claim"}),
-        ("DOWN", "", {"down"}),
+        ("DOWN", "", {"down", "reason_overwritten"}),
         ("DOWN+NOT_RESPONDING", "Not responding", {"down", "fault"}),
         ("DOWN", "Not responding, see ticket 7", {"down", "claim", "admin_reason"}),
         ("DOWN+MAINTENANCE", "nodeops: off", {"down", "claim"}),

@@ -1,0 +1,30 @@
+"""A step's fresh read, when the scheduler overwrites an administrator's reason."""
+
+from types import SimpleNamespace
+
+from nodeops.model import Move, NodeRecord, SchedulerNode, Work
+from nodeops.settings import settings_from
+from nodeops.steps.batch import Batch, Order
+from nodeops.steps.context import Context
+
+
+def test_a_reason_that_only_a_step_has_seen_is_remembered_for_the_next_step(redis_url):
+    table = {
+        "cluster": "lab",
+        "redis_url": redis_url,
+        "providers": {"rack": {"type": "command", "start": ["true"], "stop": ["true"]}},
+        "pools": {"small": {"provider": "rack", "nodes": "n1"}},
+    }
+    context, record = Context(settings_from(table)), NodeRecord("n1", "small")
+    (stored,) = context.store.records.commit([Move(record, record.ordered(Work.PARK))])
+
+    def inspected(**seen):
+        context.scheduler = SimpleNamespace(
+            inspect=lambda _: {"n1": SchedulerNode("n1", drained=True, **seen)}
+        )
+        return Batch(context, Order(Work.PARK, "small", {"n1": stored.generation})).inspect()["n1"]
+
+    assert inspected(fault="Low CPUs", reason_overwritten=True).claim == ""
+    assert inspected(claim="fan", admin_reason="fan").claim == "fan"
+    node = inspected(fault="Low CPUs", reason_overwritten=True)
+    assert (node.claim.split()[0], node.fault) == ("fan", "")
