@@ -14,7 +14,7 @@ from nodeops.model import SCHEDULER, Finding, Level
 from nodeops.schedulers.slurm import scripts
 from nodeops.schedulers.slurm.conf import WIDEST, resume_timeout
 from nodeops.schedulers.slurm.live import Live
-from nodeops.schedulers.slurm.power_actions import PowerAction, find_action, names_an_action
+from nodeops.schedulers.slurm.power_actions import PowerAction, action_of
 from nodeops.settings import Settings
 
 _REQUIRED = ("resume", "suspend")
@@ -26,7 +26,8 @@ def hook_traps(settings: Settings, live: Live) -> Iterator[Finding]:
             text = f"there is no {option}, so power saving is off"
             yield Finding(SCHEDULER, Level.ERROR, text, _cure(settings, live, hook))
         for value in live.all(option):
-            if action := _action_of(live, hook, value):
+            action = PowerAction(Path(value)) if hook in scripts.CHAINED else action_of(live, value)
+            if action:
                 yield from _program_traps(settings, live, hook, value, action)
     yield from _prolog_traps(settings, live)
     if live.is_on_this_host:
@@ -34,13 +35,6 @@ def hook_traps(settings: Settings, live: Live) -> Iterator[Finding]:
     else:
         text = "the controller is on another host, so its programs and their rights were not checked"
         yield Finding(SCHEDULER, Level.WARNING, text, f"run `nodeops check` on {live.text('SlurmctldHost')}")
-
-
-def _action_of(live: Live, hook: str, value: str) -> PowerAction | None:
-    """What an option's value runs. None for a PowerAction whose line cannot be read here."""
-    if hook not in scripts.CHAINED and names_an_action(live, value):
-        return find_action(live, value)
-    return PowerAction(Path(value), [], runs_on_nodes=False)
 
 
 def _cure(settings: Settings, live: Live, hook: str, chain: str = "") -> str:
@@ -93,7 +87,7 @@ def _program_traps(
         yield Finding(SCHEDULER, refused, text, f"chmod go-w {_quoted(program)}")
     if (site := scripts.chained_by(program)) and _is_missing(Path(site)):
         yield Finding(SCHEDULER, level, f"{named} runs {site}, which does not exist", f"restore {site}")
-    calls_hook = action.arguments[-2:] == ["hook", hook]
+    calls_hook = action.arguments[-2:] == ("hook", hook)
     if hook in _REQUIRED and not calls_hook and _is_foreign(program, hook):
         text = f"{named} does not seem to call `nodeops hook {hook}`; it must not start or stop machines too"
         yield Finding(SCHEDULER, Level.WARNING, text, cure)
@@ -138,7 +132,7 @@ def _access_traps(settings: Settings, live: Live) -> Iterator[Finding]:
     if barrier := _barrier(live, settings.path, os.R_OK):
         text = f"SlurmUser ({user}) cannot read {settings.path}, so the hooks do nothing"
         yield Finding(SCHEDULER, level, text, _grant(user, barrier, "r"))
-    actions = [_action_of(live, "resume", value) for value in live.all("ResumeProgram")]
+    actions = [action_of(live, value) for value in live.all("ResumeProgram")]
     for program in (action.program for action in actions if action):
         python = scripts.interpreter_of(program)
         if python and _is_missing(python):

@@ -14,23 +14,27 @@ _DEEPEST_INCLUDE = 10
 
 class PowerAction(NamedTuple):
     program: Path
-    arguments: list[str]
-    runs_on_nodes: bool
+    arguments: tuple[str, ...] = ()
+    runs_on_nodes: bool = False
 
 
-def names_an_action(live: Live, value: str) -> bool:
-    return live.config.version >= (26, 5) and "/" not in value
+def action_of(live: Live, value: str) -> PowerAction | None:
+    """What a power program's option runs, be it a path or a name. None if the name's line cannot be read here."""
+    if live.config.version >= (26, 5) and "/" not in value:
+        return _find(live, value)
+    return PowerAction(Path(value))
 
 
-def find_action(live: Live, name: str) -> PowerAction | None:
-    """`scontrol` does not show these lines, so they are read from slurm.conf. None if that cannot be done here."""
+def _find(live: Live, name: str) -> PowerAction | None:
+    """`scontrol` does not show these lines, so they are read from slurm.conf."""
     for line in _lines(Path(live.text("SLURM_CONF"))) if live.is_on_this_host else ():
         with suppress(ValueError):
             pairs = (word.partition("=") for word in shlex.split(line, comments=True))
             options = {key.lower(): value for key, _, value in pairs}
             if options.get("poweraction") == name:
                 program, *arguments = options.get("program", "").split()
-                return PowerAction(Path(program), arguments, options.get("location", "").lower() == "slurmd")
+                runs_on_nodes = options.get("location", "").lower() == "slurmd"
+                return PowerAction(Path(program), tuple(arguments), runs_on_nodes)
     return None
 
 

@@ -23,8 +23,7 @@ class _Timer(NamedTuple):
 
 
 def power_traps(settings: Settings, live: Live) -> Iterator[Finding]:
-    has_timer = live.config.suspends or any(each.suspends for each in live.partitions.values())
-    has_timer |= any(node.suspend_time.isdecimal() for node in live.nodes.values())
+    has_timer = has_finite_suspend_time(live)
     if settings.scheduler_chosen:
         if not has_timer:
             text = "SuspendTime=INFINITE turns power saving off, so jobs hang in CONFIGURING"
@@ -39,6 +38,15 @@ def power_traps(settings: Settings, live: Live) -> Iterator[Finding]:
             yield from _sharing(subject, pool, live)
         elif has_timer and live.text("SuspendProgram") and live.text("ResumeProgram"):
             yield from _suspended_behind_our_back(subject, groups, live)
+
+
+def has_finite_suspend_time(live: Live) -> bool:
+    """Power saving is off without one, be it global, a partition's or a node's."""
+    return (
+        live.config.suspends
+        or any(partition.suspends for partition in live.partitions.values())
+        or any(node.suspend_time.isdecimal() for node in live.nodes.values())
+    )
 
 
 def _by_partitions(pool: Pool, live: Live) -> dict[tuple[str, ...], list[str]]:
