@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from nodeops.errors import SchedulerError
-from nodeops.model import Gres, Hardware, Shape
+from nodeops.model import Gres, Hardware, Processors, Shape
 from nodeops.schedulers.slurm import values
 from nodeops.schedulers.slurm.cluster import Config, Partition, parse_partitions
 from nodeops.schedulers.slurm.constraints import parse_constraint
@@ -49,7 +49,8 @@ def test_captured_nodes_are_understood(version):
     nodes = nodes_in(re.sub(rf" (?=(?:{LINE_STARTS})=|State=\S+ Threads)", "\n   ", text))
     live = next(iter(nodes.values()))
     assert (live.up, live.allocated, bool(live.registration)) == (True, version == "26.05", True)
-    assert nodes["g1"].hardware == Hardware(8, 1, 16000, 0, (Gres("gpu", 2, "a100"),), ("big",), ("main",))
+    gpus = (Gres("gpu", 2, "a100"),)
+    assert nodes["g1"].hardware == Hardware(8, 1, 16000, 0, gpus, ("big",), ("main",), Processors(8, 1, 1, 1))
     assert (nodes["n1"].down, nodes["n1"].claim, nodes["n1"].registration) == (True, "off", "")
     assert nodes["n2"].drained
     assert nodes["n2"].claim.startswith("a|b State=IDLE")

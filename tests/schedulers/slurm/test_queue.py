@@ -5,7 +5,7 @@ import shlex
 import pytest
 from msgspec.structs import replace
 
-from nodeops.model import Gres, Hardware, Shape
+from nodeops.model import CpuLayout, Gres, Hardware, Processors, Shape
 from tests.schedulers.slurm.rig import rig_of
 from tests.waiting import wait_for
 
@@ -39,7 +39,8 @@ def rig():
 def test_hardware_is_read_from_slurm(rig):
     node = rig.adapter.read().nodes["g1"]
     gpus = (Gres("gpu", 2, "a100"),)
-    assert node.hardware == Hardware(8, 2, 16000, 0, gpus, ("a", "c"), ("main", "urgent"))
+    processors = Processors(sockets=1, cores_per_socket=4, threads_per_core=2, cpus_per_core=2)
+    assert node.hardware == Hardware(8, 2, 16000, 0, gpus, ("a", "c"), ("main", "urgent"), processors)
     assert node.weight == 7
 
 
@@ -63,7 +64,7 @@ def test_hardware_is_read_from_slurm(rig):
         ("--tmp=2G", {"tmp_per_node_mb": 2048}),
         ("--gres=gpu", {"gres_per_node": (GPU,)}),
         ("--gres=gpu:a100:2", {"gres_per_node": (Gres("gpu", 2, "a100"),)}),
-        ("--gpus=a100:1 --cpus-per-gpu=4", {"gres_per_job": (Gres("gpu", 1, "a100"),), "cpus_per_task": 4}),
+        ("--gpus=a100:1 --cpus-per-gpu=4", {"gres_per_job": (Gres("gpu", 1, "a100"),), "cpus_per_gpu": 4}),
         (
             "-N1 -n2 --gpus-per-task=1 --mem-per-gpu=1G",
             {"tasks": 2, "gres_per_task": (GPU,), "memory_per_gpu_mb": 1024, **NO_DEFAULT},
@@ -78,7 +79,7 @@ def test_hardware_is_read_from_slurm(rig):
         ("-p closed,small", {"partitions": ("small",)}),
         (
             "-p urgent --threads-per-core=1",
-            {"partitions": ("urgent",), "cpus_per_task": 2, "memory_per_cpu_mb": 50},
+            {"partitions": ("urgent",), "layout": CpuLayout(threads_per_core=1)},
         ),
     ],
 )

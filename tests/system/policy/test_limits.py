@@ -59,9 +59,9 @@ def test_an_impossible_job_is_cancelled_with_a_comment_where_the_settings_ask(cl
 def test_a_job_that_has_its_nodes_and_does_not_start_boots_no_more(cluster):
     # No two of the pool's nodes are neighbours, which only Slurm minds.
     job = cluster.occupy(None, "-p", "gaps", "-N2", "--contiguous", wait=False)
-    cluster.wait(lambda: "did not start" in why(cluster, job))
+    cluster.wait(lambda: "none are booted for it" in why(cluster, job))
     assert f"job {job}" in alerts(cluster, "stuck")
     cluster.wait(lambda: not machines(cluster, "gaps"))
     cluster.wait_passes(2)
-    assert len(starts(cluster, "gaps")) == 2
+    assert sorted(starts(cluster, "gaps")) == ["gaps1", "gaps3", "gaps5"]
     assert cluster.slurm.job_state(job) == "PENDING"
