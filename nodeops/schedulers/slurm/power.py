@@ -9,6 +9,8 @@ from nodeops.schedulers.slurm.changes import Changes, has, lacks
 from nodeops.schedulers.slurm.cluster import Config, Partition
 from nodeops.schedulers.slurm.nodes import NodeText
 
+# A SuspendTime of this or more only serves to turn power saving on.
+YEAR_SECONDS = 365 * 86400
 _STAGES = (("POWERING_DOWN", Power.HALTING), ("POWERING_UP", Power.WAKING), ("POWERED_DOWN", Power.OFF))
 
 

@@ -8,10 +8,8 @@ from typing import NamedTuple
 from nodeops.model import SCHEDULER, Finding, Level
 from nodeops.schedulers.slurm.conf import NEVER_SECONDS, WIDEST, resume_timeout, suspend_timeout
 from nodeops.schedulers.slurm.live import Live, leading_number, node_list
-from nodeops.schedulers.slurm.power import suspends_itself
+from nodeops.schedulers.slurm.power import YEAR_SECONDS, suspends_itself
 from nodeops.settings import Pool, Settings
-
-_YEAR = 365 * 86400
 
 
 class _Timer(NamedTuple):
@@ -131,13 +129,13 @@ def _idle_timer(
         seconds, cure = timer.seconds, _turn_off(timer, nodes)
         whose = "a node's own" if timer.is_nodes_own else "Slurm's"
         decides = f"{whose} SuspendTime={seconds} decides for {node_list(nodes)}"
-        if seconds >= _YEAR:
+        if seconds >= YEAR_SECONDS:
             yield Finding(subject, Level.ERROR, f"{decides}, so idle machines are never stopped", cure)
         elif ignored:
             yield Finding(subject, Level.WARNING, f"{decides}, so nodeops ignores {', '.join(ignored)}", cure)
         elif timer.is_nodes_own:
             yield Finding(subject, Level.WARNING, f"{decides}, whatever the partition says", cure)
-        if seconds < _YEAR and live.config.version < (23, 2):
+        if seconds < YEAR_SECONDS and live.config.version < (23, 2):
             yield Finding(subject, Level.WARNING, f"{decides}, even if you drain one to debug it", cure)
     for name in live.partitions_of(pool.nodes):
         if ignored and live.partition_options[name].get("PowerDownOnIdle") == "YES":
@@ -157,7 +155,7 @@ def _suspended_behind_our_back(
 ) -> Iterator[Finding]:
     nodes = []
     for timer, its in _timed(groups, live).items():
-        if timer.seconds >= _YEAR:
+        if timer.seconds >= YEAR_SECONDS:
             continue
         if timer.is_nodes_own:
             text = (
