@@ -95,15 +95,26 @@ def test_they_still_run_after_a_reconfigure(cluster):
     assert addresses(cluster) == before
 
 
-def test_idle_machines_go_and_the_next_ones_work_at_new_addresses(cluster):
+def set_in_each_pool(cluster, **settings):
+    cluster.configure({f"pools.{pool}.{key}": value for pool in POOLS for key, value in settings.items()})
+
+
+def test_a_machine_that_stayed_on_reaches_the_next_one_of_its_neighbour(cluster):
     before = addresses(cluster)
-    cluster.configure({f"pools.{pool}.idle_timeout": 1 for pool in POOLS})
-    cluster.wait(lambda: not cluster.power.machines())
-    cluster.configure({f"pools.{pool}.idle_timeout": "10m" for pool in POOLS})
+    set_in_each_pool(cluster, idle_timeout=1, min_nodes=1)
+    cluster.wait(lambda: len(cluster.power.machines()) == len(POOLS))
+    set_in_each_pool(cluster, idle_timeout="10m")
+    cluster.wait(lambda: cluster.get("/status")["nodes"]["off"] == len(POOLS))
+
+    assert_every_way_runs(cluster)
+    assert len(addresses(cluster) - before) == len(POOLS)
+
+
+def test_every_machine_goes_in_the_end(cluster):
+    set_in_each_pool(cluster, idle_timeout=1, min_nodes=0)
     for node in cluster.settings.pool_of.keys() - cluster.settings.scheduler_chosen:
         cluster.wait(lambda node=node: rig.is_parked(cluster, node))
+    cluster.wait(lambda: not cluster.power.machines())
     assert [cloud.nodes() for cloud in cluster.clouds.values()] == [[], [], []]
-
-    assert batch_in_each_pool(cluster, "srun hostname") == cluster.nodes
-    assert addresses(cluster).isdisjoint(before)
-    assert len(cluster.power.journal()) == 3 * len(cluster.settings.pool_of)
+    # Two boots and a third in each pool, and as many stops.
+    assert len(cluster.power.journal()) == 6 * len(POOLS)
