@@ -79,6 +79,9 @@ class Cluster:
                 nodes.setdefault(job, set()).update(hostlist.expand(hosts))
         return pending, nodes
 
+    def used_cpus(self):
+        return {name: node.used_cpus for name, node in self.adapter.inspect(self.site.nodes).items()}
+
     def wait_for_starts(self, jobs):
         """Wait until these jobs run, or Slurm has passed them over. Returns those that are still pending."""
         first_cycle = None
@@ -142,7 +145,13 @@ class Planner:
         self.view = self.plan = None
 
     def read(self):
-        self.view = self._cluster.adapter.read()
+        """Again if a job started meanwhile, since the view would then show its nodes as they were before."""
+        cluster = self._cluster
+        while True:
+            self.view = cluster.adapter.read()
+            used = {name: node.used_cpus for name, node in self.view.nodes.items()}
+            if not cluster.on or used == cluster.used_cpus():
+                return
 
     def run_pass(self, after=1):
         """Plan on the last view, and carry out the boots and stops. Returns the nodes that it switched."""

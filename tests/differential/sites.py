@@ -5,6 +5,16 @@ from dataclasses import dataclass, field
 
 # Slurm wants a device file for each GPU, and any will do.
 DEVICE_FILES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random")
+# What Slurm hands out, and at what percentage of sites.
+LINEAR = "whole nodes"
+UNITS = {
+    "CR_Core_Memory": 58,
+    "CR_CPU_Memory": 14,
+    "CR_Core": 10,
+    "CR_CPU": 7,
+    "CR_Socket_Memory": 7,
+    LINEAR: 4,
+}
 
 
 class Dice(random.Random):
@@ -89,12 +99,13 @@ class Site:
 
 
 def random_site(dice, version):
-    is_linear = dice.chance(4)
-    types = [_node_type(dice, name, is_linear) for name in "abc"[: dice.choice([2, 3, 3])]]
+    unit = dice.weighted(UNITS)
+    is_linear = unit == LINEAR
+    types = [_node_type(dice, name, unit) for name in "abc"[: dice.choice([2, 3, 3])]]
     side = dice.sample(types, dice.randint(1, len(types) - 1))
     conf = [
-        *_select_lines(dice, is_linear),
-        "GresTypes=gpu,shard,mps,fpga,lustre",
+        *_select_lines(dice, unit),
+        "GresTypes=fpga,lustre" if is_linear else "GresTypes=gpu,shard,mps,fpga,lustre",
         "Licenses=solver:4",
         *_memory_lines(dice),
         f"PartitionName=main Nodes=ALL Default=YES {_partition_options(dice, percent=4)}",
@@ -109,7 +120,7 @@ def random_site(dice, version):
     return site
 
 
-def _node_type(dice, name, is_linear):
+def _node_type(dice, name, unit):
     sockets, cores, threads = dice.choice([1, 2]), dice.choice([2, 2, 4]), dice.choice([1, 2])
     # Some sites count only the cores of a hyper-threaded node as its CPUs.
     cpus = sockets * cores * (1 if dice.chance(12) else threads)
@@ -118,7 +129,7 @@ def _node_type(dice, name, is_linear):
     node_type = NodeType(name, dice.randint(2, 4), price, sockets, cores, threads, cpus, memory)
     if dice.chance(15):
         node_type.extras.append("MemSpecLimit=500")
-    if dice.chance(10) and sockets * cores > 2:
+    if dice.chance(10) and sockets * cores > 2 and not (sockets == 1 and unit.startswith("CR_Socket")):
         node_type.extras.append("CoreSpecCount=1")
     if dice.chance(30):
         node_type.extras.append("TmpDisk=5000")
@@ -126,7 +137,7 @@ def _node_type(dice, name, is_linear):
         node_type.other_gres.append("lustre:no_consume:1")
     if dice.chance(15):
         node_type.other_gres.append("fpga:2")
-    if dice.chance(40) and not is_linear:
+    if dice.chance(40) and unit != LINEAR:
         node_type.gpus = dice.choice([1, 2, 2, 4])
         node_type.price += node_type.gpus
         node_type.gpu_type = dice.choice(["", "a100", "t4"])
@@ -136,12 +147,9 @@ def _node_type(dice, name, is_linear):
     return node_type
 
 
-def _select_lines(dice, is_linear):
-    if is_linear:
+def _select_lines(dice, unit):
+    if unit == LINEAR:
         return ["SelectType=select/linear", "SelectTypeParameters=CR_Memory"]
-    unit = dice.weighted(
-        {"CR_Core_Memory": 60, "CR_CPU_Memory": 15, "CR_Core": 10, "CR_CPU": 7, "CR_Socket_Memory": 8}
-    )
     parameters = [unit]
     if dice.chance(12) and not unit.startswith("CR_CPU"):
         parameters.append("CR_ONE_TASK_PER_CORE")

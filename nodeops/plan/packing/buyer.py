@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from nodeops.plan.budget import Budget
 from nodeops.plan.packing.fleet import Kind, Scope
-from nodeops.plan.packing.lines import Line, Part
+from nodeops.plan.packing.lines import Line
+from nodeops.plan.packing.matching import Part
 
 # A kind, how many of its nodes the jobs would need for each of them, and the fraction of a node left over.
 Bid = tuple[Kind, float, float]

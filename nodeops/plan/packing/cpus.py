@@ -50,5 +50,5 @@ def _has_layout(processors: Processors, layout: CpuLayout) -> bool:
     return (
         processors.sockets >= layout.min_sockets
         and processors.cores_per_socket >= layout.min_cores_per_socket
-        and processors.threads_per_core >= max(layout.threads_per_core, layout.tasks_per_core)
+        and processors.cpus_per_core >= max(layout.threads_per_core, layout.tasks_per_core)
     )

@@ -8,7 +8,7 @@ from nodeops.plan.budget import Budget
 from nodeops.plan.packing.buyer import Bid
 from nodeops.plan.packing.capacity import Vector
 from nodeops.plan.packing.fleet import Kind, Scope
-from nodeops.plan.packing.lines import Part
+from nodeops.plan.packing.matching import Part
 from nodeops.plan.packing.resources import Load, copies, fraction, holds, minus
 from nodeops.plan.packing.shelves import Shelf
 

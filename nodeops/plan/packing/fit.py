@@ -27,7 +27,7 @@ class Fit:
         self.ask = ask
         self.capacity = capacity
         self._cpus = CpuRule(ask.shape, capacity.hardware)
-        self._cpu_limits = capacity.cpu_limits(ask.shape)
+        self._cpu_limits = [] if ask.lenient else capacity.cpu_limits(ask.shape)
         self._needs: dict[Load, Vector | None] = {}
         self._most: dict[Vector, Load] = {}
         self.least = self.need(ask.least) or ()
@@ -64,17 +64,17 @@ class Fit:
         if cpus > hardware.cpus:
             return None
         for index in self._cpu_limits:
-            if cpus > capacity.whole[index]:
+            if (hardware.cpus if shape.exclusive else cpus) > capacity.whole[index]:
                 return None
             counters[index] = cpus
         memory = 0
         if hardware.memory_mb is not None:
-            memory = ask.memory(self._cpus.charged(wanted, cpus) if shape.memory_per_cpu_mb else 0, gpus)
+            memory = ask.memory(wanted if ask.lenient else self._cpus.charged(wanted, cpus), gpus)
             if memory > hardware.memory_mb:
                 return None
             if shape.all_memory:
                 memory = hardware.memory_mb
-        elif 0 < hardware.unshared_memory_mb < ask.memory(ask.cpus(ask.least[0]), gpus=0):
+        elif 0 < hardware.unshared_memory_mb < ask.memory(cpus=1, gpus=0) and not ask.lenient:
             return None
         return capacity.whole if shape.exclusive else (*counters, cpus, memory)
 

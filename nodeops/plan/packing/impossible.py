@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 
-from msgspec.structs import replace
-
 from nodeops.model import Gres
 from nodeops.plan.budget import Budget
 from nodeops.plan.packing.fit import Fit
 from nodeops.plan.packing.fleet import Kind
-from nodeops.plan.packing.lines import Line, Part, has_features, in_partition, mixable
+from nodeops.plan.packing.lines import Line
+from nodeops.plan.packing.matching import Part, has_features, in_partition, mixable
 from nodeops.plan.packing.resources import Ask, ceiling
 
 
@@ -112,8 +111,7 @@ def _fewest_nodes(ask: Ask, kinds: list[Kind], budget: Budget) -> int:
 def _holds(ask: Ask, index: int, kind: Kind) -> int:
     """No fewer than a node of this kind really holds, whatever the scheduler's rules."""
     capacity = kind.capacity.without_rules()
-    lenient = Ask(replace(ask.shape, exclusive=False), lenient=True)
-    return Fit(lenient, capacity).most(capacity.whole)[index]
+    return Fit(ask, capacity).most(capacity.whole)[index]
 
 
 def _nodes_to_hold(ask: Ask, index: int, kinds: list[Kind]) -> int:

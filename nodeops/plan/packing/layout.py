@@ -8,7 +8,8 @@ from nodeops.plan.budget import Budget
 from nodeops.plan.packing.buyer import Bid, even_bids
 from nodeops.plan.packing.draft import Draft, Held, Piece
 from nodeops.plan.packing.fleet import Kind, Scope
-from nodeops.plan.packing.lines import Line, Part
+from nodeops.plan.packing.lines import Line
+from nodeops.plan.packing.matching import Part
 from nodeops.plan.packing.resources import copies
 from nodeops.plan.packing.shelves import Shelf
 

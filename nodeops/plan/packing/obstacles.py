@@ -9,7 +9,8 @@ from nodeops.plan.packing.buyer import Buyer
 from nodeops.plan.packing.fit import fit_of
 from nodeops.plan.packing.fleet import Fleet, Kind
 from nodeops.plan.packing.layout import Shop, boots_of, depth_of, shop_for
-from nodeops.plan.packing.lines import Line, admits
+from nodeops.plan.packing.lines import Line
+from nodeops.plan.packing.matching import admits
 
 
 @dataclass(slots=True)

@@ -13,7 +13,8 @@ from itertools import islice
 from nodeops.plan.budget import Budget
 from nodeops.plan.cover import Cover, Offer, Place, Tier
 from nodeops.plan.packing.fleet import Kind
-from nodeops.plan.packing.lines import Line, Part
+from nodeops.plan.packing.lines import Line
+from nodeops.plan.packing.matching import Part
 from nodeops.plan.packing.rehearsal import Rehearsal
 from nodeops.plan.packing.resources import minus
 

@@ -17,12 +17,23 @@ class Ask:
     A lenient one leaves out the rules whose effect depends on the scheduler's release and settings.
     """
 
-    __slots__ = ("even", "has_devices", "least", "most_nodes", "nodes", "shape", "spread", "total", "uniform")
+    __slots__ = (
+        "even",
+        "has_devices",
+        "least",
+        "lenient",
+        "most_nodes",
+        "nodes",
+        "shape",
+        "spread",
+        "total",
+        "uniform",
+    )
 
     def __init__(self, shape: Shape, lenient: bool = False) -> None:
         if lenient:
             shape = replace(shape, layout=None, cpus_per_gpu=0, slices_of_one_device=False)
-        self.shape = shape
+        self.shape, self.lenient = shape, lenient
         self.spread = tuple(gres for gres in shape.gres_per_job if gres.count > 0)
         devices = [gres.count for gres in self.spread]
         self.has_devices = any(g.count > 0 for g in shape.gres_per_node + shape.gres_per_task + self.spread)

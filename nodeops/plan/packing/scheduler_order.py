@@ -12,7 +12,8 @@ from nodeops.plan.budget import Budget
 from nodeops.plan.cover import Cover, Offer, Tier, Use
 from nodeops.plan.packing.capacity import Vector
 from nodeops.plan.packing.fleet import Kind
-from nodeops.plan.packing.lines import Line, Part
+from nodeops.plan.packing.lines import Line
+from nodeops.plan.packing.matching import Part
 from nodeops.plan.packing.rehearsal import Rehearsal
 from nodeops.plan.packing.resources import Load, holds, minus
 

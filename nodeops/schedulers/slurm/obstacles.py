@@ -7,10 +7,23 @@ from nodeops.schedulers.slurm import values
 from nodeops.schedulers.slurm.cluster import Partition
 from nodeops.schedulers.slurm.jobs import Request
 
-_WANTS_NODES = (
-    *("None", "Resources", "Priority", "NodeDown", "ReqNodeNotAvail", "Nodes required for job are"),
+# How Slurm's reason begins for a job that lacks nodes.
+LACKS_NODES = (
+    "Resources",
+    "NodeDown",
+    "ReqNodeNotAvail",
+    "Nodes required for job are",
+    # From 26.05, the topology plugin gives its own words.
     "No available nodes in topology",
+    "No suitable topology unit found",
+    "Insufficient resources in topology unit",
+    "Weight-based selection could not satisfy request",
+    "Exceeded maximum node limit during topology allocation",
+    "Required nodes lack available resources",
+    "Required nodes do not fit topology",
 )
+# The other two say only that its turn has not come.
+_WANTS_NODES = (*LACKS_NODES, "None", "Priority")
 HELD = "it is held"
 DEPENDENT = "it waits for another job"
 BEGINS_LATER = "its begin time has not come"
