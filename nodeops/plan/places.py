@@ -24,7 +24,7 @@ def _bring_up(fleet: Fleet, job: str, names: list[str]) -> None:
     for name in names:
         roll = fleet.rolls[pool := fleet.draft.records[name].pool]
         if name in roll.draining:
-            fleet.win_back(name, reason)
+            fleet.win_back(name, reason, job)
         elif name in roll.off and fleet.breaker_allows(pool):
             fleet.boot(name, reason, job, together=True)
             fleet.budget.take(pool)
