@@ -1,7 +1,6 @@
 """Keeps Slurm from allocating off nodes for a moment. Draining one that it has just allocated would kill an srun."""
 
 import math
-import os
 import secrets
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -20,7 +19,8 @@ def fenced(commands: Commands, names: Collection[str], seconds: float) -> Iterat
             name = f"ReservationName={FENCE}{secrets.token_hex(4)}"
             terms = (
                 f"EndTime=now+{math.ceil(seconds)}",
-                f"Users={os.geteuid()}",
+                # Where associations are enforced the user must have one, and only root always does.
+                "Users=0",
                 "Flags=IGNORE_JOBS,OVERLAP",
             )
             if commands.attempt(
