@@ -61,6 +61,16 @@ class AccountedSlurm(PrivateSlurm):
         """slurmctld learns of a change a moment after this returns."""
         return self.run("sacctmgr", "--immediate", *words).stdout
 
+    def sacctmgr_many(self, commands):
+        """Run many commands in one process, which is far quicker, and wait until slurmctld has them all."""
+        # slurmctld learns of changes in order, so the last is one that can be seen to arrive.
+        mark = f"mark{secrets.token_hex(4)}"
+        script = self.dir / "sacctmgr.commands"
+        script.write_text("\n".join([*commands, f"add qos {mark}", "exit"]) + "\n")
+        done = self.run("sh", "-c", f"sacctmgr --immediate <{script}")
+        assert not done.stderr, done.stderr
+        self.wait(lambda: f"QOS={mark}(" in self.show_accounting("qos"))
+
     def add_account(self, name, *settings, user_settings=()):
         """Add an account with this user in it, and wait until jobs can use it."""
         self.sacctmgr("add", "account", name, *settings)

@@ -1,16 +1,17 @@
 """Sorts the pending jobs into those that more nodes would start, and the rest."""
 
-import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 
 from msgspec import Struct
 
 from nodeops.model import Job, JobGroup, Queue, Shape, Wait
-from nodeops.schedulers.slurm import obstacles, values
-from nodeops.schedulers.slurm.demand import Demand, Surroundings, heed_reason, judge_request
-from nodeops.schedulers.slurm.jobs import Request, Table
+from nodeops.schedulers.slurm import obstacles
+from nodeops.schedulers.slurm.demand import Demand, Surroundings
+from nodeops.schedulers.slurm.jobs import Table
+from nodeops.schedulers.slurm.judge import Judge, unreadable
+from nodeops.schedulers.slurm.limit_checks import LimitChecker, Uses
 
 # Slurm's reasons for a job that lacks nodes. "None" and "Priority" say only that its turn has not come.
 _LACKS_NODES = (
@@ -30,32 +31,58 @@ class _Pending(Struct, gc=False):
     demand: Demand
     reason: str
     owner: str
+    uses: Uses
     count: int = 1  # how many of it could run now
     pending: int = 1
 
 
 def build_queue(
-    table: Table, around: Surroundings, now: float, unlimited: Callable[[Sequence[str]], set[str]]
+    table: Table,
+    around: Surroundings,
+    now: float,
+    unlimited: Callable[[Sequence[str]], set[str]],
+    running_tasks: Mapping[str, int] | None = None,
+    limits: LimitChecker | None = None,
 ) -> Queue:
-    sorter = _Sorter(table.joint, around, now)
+    """`running_tasks` is by array. `limits` is None where Slurm enforces none, or they could not be read."""
+    sorter = _Sorter(Judge(table.joint, around, now, limits), running_tasks or {})
     sorter.add(table.rows())
     entries = sorted(sorter.entries, key=_start_order)
     demands = {entry.demand for entry in entries}
     spread = {demand: demand.spread() for demand in demands if demand.may_spread and not demand.misfit}
     spreading = unlimited([entry.id for entry in entries if entry.demand in spread])
+    left = _binding_limits(entries, limits.left) if limits else {}
 
-    groups: dict[tuple[tuple[Shape, ...], tuple[tuple[str, int], ...]], list[Job]] = {}
-    jobs_of = {d: groups.setdefault((d.parts, d.licences), []) for d in (*demands, *spread.values())}
+    groups: dict[tuple[tuple[Shape, ...], tuple[tuple[str, int], ...], Uses], list[Job]] = {}
+
+    @cache
+    def jobs_of(demand: Demand, uses: Uses) -> list[Job]:
+        binding = tuple(use for use in uses if use[0] in left)
+        return groups.setdefault((demand.parts, demand.licences, binding), [])
+
     for rank, entry in enumerate(entries):
         demand = spread.get(entry.demand, entry.demand) if entry.id in spreading else entry.demand
         lacks_nodes = entry.reason.startswith(_LACKS_NODES)
-        jobs_of[demand].append(Job(entry.id, rank, entry.count, entry.pending, entry.owner, lacks_nodes))
-    found = [JobGroup(parts, tuple(jobs), licences) for (parts, licences), jobs in groups.items() if jobs]
+        job = Job(entry.id, rank, entry.count, entry.pending, entry.owner, lacks_nodes)
+        jobs_of(demand, entry.uses).append(job)
+    found = tuple(
+        JobGroup(parts, tuple(jobs), licences, binding) for (parts, licences, binding), jobs in groups.items()
+    )
     return Queue(
-        groups=tuple(sorted(found, key=lambda group: group.jobs[0].rank)),
+        groups=found,
         blocked=tuple(Wait(tuple(dict.fromkeys(jobs)), why) for why, jobs in sorted(sorter.blocked.items())),
         free_licences=dict(around.free_licences()) if any(group.licences for group in found) else {},
+        left_under_limits=left,
     )
+
+
+def _binding_limits(entries: list[_Pending], left: Mapping[str, int]) -> dict[str, int]:
+    """The limits that have no room for all their jobs. The others would only split like jobs into groups."""
+    wanted: Counter[str] = Counter()
+    for entry in entries:
+        for name, amount in entry.uses:
+            wanted[name] += amount * entry.count
+    return {name: left[name] for name, amount in wanted.items() if amount > left[name]}
 
 
 def _start_order(job: _Pending) -> tuple[int, int, int]:
@@ -74,27 +101,21 @@ def count_tasks(indexes: str) -> tuple[int, int]:
 
 
 class _Sorter:
-    def __init__(self, joint: str, around: Surroundings, now: float) -> None:
+    def __init__(self, judge: Judge, running_tasks: Mapping[str, int]) -> None:
         self.entries: list[_Pending] = []
         self.blocked: dict[str, list[str]] = {}
-        self._joint, self._around, self._now = joint, around, now
-        self._demand = cache(self._judge)
-        self._request = cache(self._parse)
+        self._judge, self._running_tasks = judge, running_tasks
         self._joined = cache(_join)
-        self._owner = cache(self._name_owner)
 
     def add(self, rows: Iterable[tuple[str, ...]]) -> None:
         arrays: dict[str, list[_Pending]] = {}
         heterogeneous: dict[str, list[_Pending]] = {}
-        running: Counter[str] = Counter()
-        for job, state, placement, priority, eligible, reason, dependency, request in rows:
+        for job, state, _, priority, eligible, reason, dependency, request in rows:
             if state != "PENDING":
-                running[job.partition("_")[0]] += state != "COMPLETING"
                 continue
             try:
-                demand = self._with_own_checks(request, reason, priority, eligible, dependency)
-                _, user, _ = placement.split(self._joint, 2)
-                row = _Pending(job, int(priority), demand, reason, self._owner(user, request))
+                demand, owner, uses = self._judge.judge(request, reason, priority, eligible, dependency)
+                row = _Pending(job, int(priority), demand, reason, owner, uses)
                 if job.isdecimal():
                     self._enter(row)
                 elif "_" in job:
@@ -102,44 +123,30 @@ class _Sorter:
                 else:
                     heterogeneous.setdefault(job.partition("+")[0], []).append(row)
             except ValueError as error:
-                self._block(job, _unreadable(error))
+                self._block(job, unreadable(error))
         for job, parts in (*arrays.items(), *heterogeneous.items()):
             try:
                 if not job.isdecimal():
                     raise ValueError(f"{job[:40]!r} is not a job id")
                 if job in arrays:
-                    self._add_array(job, parts, running[job])
+                    self._add_array(job, parts, self._running_tasks.get(job, 0))
                 else:
                     self._add_heterogeneous(job, parts)
             except ValueError as error:
-                self._block(job, _unreadable(error))
-
-    def _with_own_checks(self, request: str, reason: str, priority: str, eligible: str, needs: str) -> Demand:
-        # These two reasons outlast their causes, and we can see the causes for ourselves.
-        outdated = reason == "JobArrayTaskLimit" or (reason == "BeginTime" and eligible.isdecimal())
-        demand = self._demand(request, "None" if outdated else reason)
-        if demand.obstacle or demand.misfit:
-            return demand
-        if priority == "0":
-            return _HELD
-        if values.given(needs):
-            return _DEPENDENT
-        if eligible.isdecimal() and int(eligible) > self._now + 1:
-            return _BEGINS_LATER
-        return demand
+                self._block(job, unreadable(error))
 
     def _add_array(self, base: str, rows: list[_Pending], running: int) -> None:
         # A task that was requeued or changed has a row of its own, which does not show the throttle.
         rows.sort(key=lambda row: "[" not in row.id)
         counts = [count_tasks(row.id.partition("_")[2]) for row in rows]
         throttle = counts[0][1]
-        kinds: dict[Demand, _Pending] = {}
+        kinds: dict[tuple[Demand, Uses], _Pending] = {}
         for row, (count, _) in zip(rows, counts, strict=True):
             if row.reason == "JobArrayTaskLimit" and not throttle and not row.demand.obstacle:
                 row.demand = _THROTTLED
             if row.demand.obstacle and "[" not in row.id and len(rows) > 1:
                 self._block(row.id, row.demand.obstacle)
-            elif kind := kinds.get(row.demand):
+            elif kind := kinds.get((row.demand, row.uses)):
                 kind.priority = max(kind.priority, row.priority)
                 kind.pending += count
                 if row.reason.startswith(_LACKS_NODES):
@@ -147,7 +154,7 @@ class _Sorter:
             else:
                 row.id = row.id if kinds else base
                 row.pending = count
-                kinds[row.demand] = row
+                kinds[row.demand, row.uses] = row
         room = throttle - running
         for kind in kinds.values():
             kind.count = min(kind.pending, room) if throttle else kind.pending
@@ -161,7 +168,10 @@ class _Sorter:
         parts.sort(key=lambda part: int(part.id.partition("+")[2]))
         demand = self._joined(*(part.demand for part in parts))
         reason = next((part.reason for part in parts if part.reason.startswith(_LACKS_NODES)), "None")
-        self._enter(_Pending(leader, parts[0].priority, demand, reason, parts[0].owner))
+        uses: Counter[str] = Counter()
+        for part in parts:
+            uses.update(dict(part.uses))
+        self._enter(_Pending(leader, parts[0].priority, demand, reason, parts[0].owner, tuple(uses.items())))
 
     def _enter(self, job: _Pending) -> None:
         if job.demand.obstacle:
@@ -172,28 +182,7 @@ class _Sorter:
     def _block(self, job: str, why: str) -> None:
         self.blocked.setdefault(why, []).append(job)
 
-    def _name_owner(self, user: str, text: str) -> str:
-        request, _ = self._request(text)
-        return sys.intern("/".join((user, values.given(request.account), values.given(request.qos))))
 
-    def _judge(self, text: str, reason: str) -> Demand:
-        request, demand = self._request(text)
-        return heed_reason(demand, request, reason, self._around)
-
-    def _parse(self, text: str) -> tuple[Request, Demand]:
-        try:
-            fields = text.split(self._joint)
-            if len(fields) != len(Request._fields):
-                raise ValueError("some of its fields are missing")
-            request = Request._make(fields)
-            return request, judge_request(request, self._around)
-        except ValueError as error:
-            return Request(), Demand(obstacle=_unreadable(error))
-
-
-_HELD = Demand(obstacle=obstacles.HELD)
-_DEPENDENT = Demand(obstacle=obstacles.DEPENDENT)
-_BEGINS_LATER = Demand(obstacle=obstacles.BEGINS_LATER)
 _THROTTLED = Demand(obstacle=obstacles.THROTTLED)
 
 
@@ -206,7 +195,3 @@ def _join(*components: Demand) -> Demand:
         licences.update(dict(component.licences))
     parts = tuple(shape for component in components for shape in component.parts)
     return Demand(parts, tuple(sorted(licences.items())), components[0].tier)
-
-
-def _unreadable(error: ValueError) -> str:
-    return f"nodeops cannot understand its request: {error}"

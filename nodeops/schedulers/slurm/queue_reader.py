@@ -1,16 +1,56 @@
 """Builds the queue from squeue's table, and asks Slurm for what that table leaves out."""
 
-from nodeops.model import Queue
+from collections.abc import Mapping
+from functools import cache
+
+from nodeops.model import Queue, SchedulerNode
+from nodeops.schedulers.slurm.accounting import AccountingReader
 from nodeops.schedulers.slurm.commands import Commands
 from nodeops.schedulers.slurm.demand import Surroundings
 from nodeops.schedulers.slurm.jobs import Table
+from nodeops.schedulers.slurm.limit_checks import LimitChecker
 from nodeops.schedulers.slurm.queue import build_queue
+from nodeops.schedulers.slurm.slots import Holders
 from nodeops.schedulers.slurm.spread import SpreadFinder
 
 
 class QueueReader:
     def __init__(self, commands: Commands) -> None:
         self._spread = SpreadFinder(commands)
+        self._accounting = AccountingReader(commands)
+        # In the last queue, some job's start depended on a throttle, a licence or a shared limit.
+        self.counts_slots = False
 
-    def read(self, table: Table, around: Surroundings, now: float) -> Queue:
-        return build_queue(table, around, now, self._spread.unlimited)
+    def read(
+        self,
+        table: Table,
+        around: Surroundings,
+        now: float,
+        nodes: Mapping[str, SchedulerNode] | None = None,
+        holders: Holders | None = None,
+    ) -> Queue:
+        nodes = nodes or {}
+        holders = holders or Holders(table, None, nodes)
+        limits = self._limits(table, around, nodes, holders) if "limits" in around.config.enforces else None
+        throttled = any("%" in job for job in table.cells[:: table.width])
+        running_tasks = holders.by_array if throttled else {}
+        queue = build_queue(table, around, now, self._spread.unlimited, running_tasks, limits)
+        self.counts_slots = throttled or bool(queue.free_licences) or bool(limits and limits.left)
+        if limits and limits.error:
+            self._accounting.warn("some of Slurm's accounting limits", limits.error)
+        return queue
+
+    def _limits(
+        self, table: Table, around: Surroundings, nodes: Mapping[str, SchedulerNode], holders: Holders
+    ) -> LimitChecker | None:
+        placements = set(table.cells[2 :: table.width])
+        users = {placement.split(table.joint, 2)[1] for placement in placements}
+        if not (accounting := self._accounting.read(users)):
+            return None
+
+        @cache
+        def partitions_up() -> set[str]:
+            usable = {node.hardware for node in nodes.values() if node.up and not node.drained}
+            return {partition for hardware in usable for partition in hardware.partitions}
+
+        return LimitChecker(accounting, around, holders, partitions_up)

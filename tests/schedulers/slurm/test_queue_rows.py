@@ -5,7 +5,7 @@ import pytest
 from nodeops.schedulers.slurm.jobs import Request
 from tests.schedulers.slurm.test_parsing import queue_of
 
-PLAIN = Request("main", account="lab", qos="normal")
+PLAIN = Request("main", account="lab", qos="normal", user="u")
 
 
 def jobs_in(*rows):
@@ -30,6 +30,6 @@ def test_a_job_says_whether_it_lacks_nodes_or_waits_its_turn(ids, reason, lacks_
 
 
 def test_a_job_is_owned_by_its_user_account_and_qos():
-    no_accounting = Request("main", account="(null)", qos="(null)")
+    no_accounting = Request("main", account="(null)", qos="(null)", user="u")
     jobs = jobs_in(("1", "None", PLAIN), ("2_[1-2]", "None", PLAIN), ("3", "None", no_accounting))
     assert [jobs[job].owner for job in "123"] == ["u/lab/normal", "u/lab/normal", "u//"]

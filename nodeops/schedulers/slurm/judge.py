@@ -1,0 +1,103 @@
+"""Judges one row of squeue, by its request, Slurm's reason and the accounting limits.
+
+A large queue holds the same few requests again and again, so each step is done once for each distinct input.
+"""
+
+import dataclasses
+import sys
+from functools import cache
+
+from msgspec.structs import replace
+
+from nodeops.schedulers.slurm import obstacles, values
+from nodeops.schedulers.slurm.demand import Demand, Surroundings, heed_reason, judge_request
+from nodeops.schedulers.slurm.details import Details
+from nodeops.schedulers.slurm.jobs import Request
+from nodeops.schedulers.slurm.limit_checks import LimitChecker, Uses, anonymous, names_a_limit
+
+_HELD = Demand(obstacle=obstacles.HELD)
+_DEPENDENT = Demand(obstacle=obstacles.DEPENDENT)
+_BEGINS_LATER = Demand(obstacle=obstacles.BEGINS_LATER)
+
+
+class Judge:
+    def __init__(self, joint: str, around: Surroundings, now: float, limits: LimitChecker | None) -> None:
+        self._joint, self._around, self._now, self._limits = joint, around, now, limits
+        self._has_magnets = any("MAGNETIC" in reservation.flags for reservation in around.reservations)
+        self._parsed = cache(self._parse)
+        self._demands: dict[tuple[Request, Details | None], Demand] = {}
+        self._with_reason = cache(self._heed_reason)
+        self._with_limits = cache(self._check_limits)
+        self._narrowed = cache(_narrow)
+        self._blocked = cache(lambda obstacle: Demand(obstacle=obstacle))
+
+    def judge(
+        self, text: str, reason: str, priority: str, eligible: str, needs: str
+    ) -> tuple[Demand, str, Uses]:
+        """The job's demand, its owner, and what it would take of the limits that it shares with others."""
+        # These reasons outlast their causes, and we can see the causes for ourselves.
+        outdated = reason == "JobArrayTaskLimit" or (reason == "BeginTime" and eligible.isdecimal())
+        demand, owner = self._with_reason(text, "None" if outdated else reason)
+        if demand.obstacle or demand.misfit:
+            return demand, owner, ()
+        if priority == "0":
+            return _HELD, owner, ()
+        if values.given(needs):
+            return _DEPENDENT, owner, ()
+        if eligible.isdecimal() and int(eligible) > self._now + 1:
+            return _BEGINS_LATER, owner, ()
+        if not self._limits:
+            return demand, owner, ()
+        demand, uses = self._with_limits(text, demand, reason)
+        return demand, owner, uses
+
+    def _heed_reason(self, text: str, reason: str) -> tuple[Demand, str]:
+        request, demand = self._parsed(text)
+        owner = sys.intern(f"{request.user}/{values.given(request.account)}/{values.given(request.qos)}")
+        if self._limits and names_a_limit(reason):
+            return demand, owner  # The check of the limits decides whether this reason still holds.
+        return heed_reason(demand, request, reason, self._around), owner
+
+    def _check_limits(self, text: str, demand: Demand, reason: str) -> tuple[Demand, Uses]:
+        assert self._limits
+        request, _ = self._parsed(text)
+        verdict = self._limits.check(request, demand, reason)
+        if verdict.obstacle:
+            return self._blocked(verdict.obstacle), ()
+        if names_a_limit(reason) and not verdict.outdates_reason:
+            return self._blocked(obstacles.reason_obstacle(reason)), ()
+        if verdict.partitions or verdict.most_nodes:
+            demand = self._narrowed(demand, verdict.partitions, verdict.most_nodes)
+        return demand, verdict.uses
+
+    def _parse(self, text: str) -> tuple[Request, Demand]:
+        fields = text.split(self._joint)
+        if len(fields) != len(Request._fields):
+            return Request(), Demand(obstacle=unreadable(ValueError("some of its fields are missing")))
+        request = Request._make(fields)
+        # Only a MAGNETIC reservation makes the same request of two users need different nodes.
+        key = (request if self._has_magnets else anonymous(request), self._around.details.get(request))
+        if not (demand := self._demands.get(key)):
+            demand = self._demands[key] = self._judge_request(request)
+        return request, demand
+
+    def _judge_request(self, request: Request) -> Demand:
+        try:
+            return judge_request(request, self._around)
+        except ValueError as error:
+            return Demand(obstacle=unreadable(error))
+
+
+def _narrow(demand: Demand, partitions: tuple[str, ...], most_nodes: int) -> Demand:
+    """Keeps a job to the partitions and the number of nodes that its limits allow."""
+    parts = demand.parts
+    if partitions:
+        parts = tuple(replace(shape, partitions=partitions) for shape in parts)
+    if most_nodes:
+        parts = tuple(replace(s, max_nodes=max(s.nodes, min(s.max_nodes, most_nodes))) for s in parts)
+    node_limit = min((limit for limit in (demand.node_limit, most_nodes) if limit), default=0)
+    return dataclasses.replace(demand, parts=parts, node_limit=node_limit)
+
+
+def unreadable(error: ValueError) -> str:
+    return f"nodeops cannot understand its request: {error}"
