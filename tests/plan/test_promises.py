@@ -159,3 +159,38 @@ def test_with_nothing_amiss_a_queue_that_only_waits_boots_no_node_twice(seed):
     boots = [event.node for event in world.events if event.new is State.BOOTING]
     assert len(boots) == len(set(boots)), story(world)
     assert all(world.scheduler.nodes[name].jobs for name in world.provider.alive), story(world)
+
+
+def with_hidden_needs(world, dice):
+    """Some jobs, each of which needs more nodes than it shows, or only those of one pool."""
+    needs = {}
+    for _ in range(dice.randint(1, 4)):
+        nodes = dice.choice([1, 1, 2])
+        job = world.submit(nodes=nodes, seconds=dice.choice([15, 300]), owner=dice.choice("xy"))
+        pool = dice.choice(list(world.settings.pools))
+        needs[job] = dice.choice([(nodes, ""), (nodes + 1, ""), (nodes * 2, ""), (nodes, pool)])
+
+    def choose(job, shape, nodes):
+        count, pool = needs[job]
+        nodes = [node for node in nodes if node.name.startswith(pool)]
+        return nodes[:count] if len(nodes) >= count else None
+
+    world.scheduler.choose = choose
+
+
+@seeded
+@given(st.integers(0, 2**32))
+def test_a_job_that_would_run_with_all_nodes_up_runs_although_the_packing_is_wrong(seed):
+    dice = random.Random(seed)
+    pools = {
+        name: {
+            "size": dice.choice([4, 12]),
+            "cpus": dice.choice([1, 2]),
+            "price_per_hour": dice.choice([1, 2]),
+        }
+        | {"idle_timeout": dice.choice([0, 60, 240])}
+        for name in "abc"[: dice.randint(1, 3)]
+    }
+    world = World(pools, Cloud, {"max_nodes": dice.choice([None, 4, 6])})
+    with_hidden_needs(world, dice)
+    assert world.run(3 * HOUR, until=lambda: is_empty(world)), story(world)
