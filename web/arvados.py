@@ -4,7 +4,8 @@ from typing import Any
 
 from nodeops import __version__
 from nodeops.lifecycle import State
-from nodeops.model import SCHEDULER
+from nodeops.model import SCHEDULER, NodeRecord
+from nodeops.plan.idle import idle_since
 from nodeops.settings import Settings
 from nodeops.steps import reports
 from nodeops.store import Mishap, Store
@@ -36,10 +37,14 @@ def node_manager_status(settings: Settings, store: Store) -> dict[str, Any]:
 
 def _idle_times(settings: Settings, store: Store, now: float) -> dict[str, int]:
     records = store.records.get(store.index.states(settings.pools, [State.IDLE]))
-    nodes = store.views.scheduler().nodes
+    view = store.views.scheduler()
+
+    def since(record: NodeRecord) -> float:
+        node = view.nodes.get(record.name)
+        return idle_since(record, node, view.restarted_at, now) if node else record.since
+
     return {
-        # A short job can come and go between two polls.
-        name: max(int(now - max(record.since, nodes[name].last_busy if name in nodes else 0)), 0)
+        name: max(int(now - since(record)), 0)
         for name, record in records.items()
         if record.state is State.IDLE
     }

@@ -122,7 +122,8 @@ class Fleet:
             return name
         may_boot = self.budget.room(pool) and self.breaker_allows(pool)
         # A node that halts itself would only go again.
-        if may_boot and (name := first_of(roll.off)) and not self.draft.nodes[name].halts_itself:
+        lasting = (each for each in roll.off if not self.draft.nodes[each].halts_itself)
+        if may_boot and (name := first_of(lasting)):
             self.boot(name, reason)
             self.budget.take(pool)
             return name

@@ -26,12 +26,13 @@ def mirror(
     """A pass that has lost its lock writes nothing: its records may be old, or those of an emptied Redis."""
     store = context.store
     lineage = store.lineage.get() or Lineage()
-    marked = [record for record in records if record.hold or record.reprieve or record.blacklist]
+    marked = [each for each in records if each.hold or each.reprieve or each.blacklist or each.claim]
     wishes = Wishes(
         pauses=dict(pauses),
         holds={record.name: record.hold for record in marked if record.hold},
         reprieves={record.name: record.reprieve for record in marked if record.reprieve},
         blacklist={record.name: record.blacklist for record in marked if record.blacklist},
+        claims={record.name: record.claim for record in marked if record.claim},
         at=lineage.current.at if lineage.current else 0,
         # The like jobs that wait change with every pass, and the next pass finds them again.
         unused_boots={key: replace(each, waiting={}) for key, each in memory.unused_boots.items()},
@@ -81,6 +82,7 @@ def _restore(context: Context, older: Wishes, newer: Wishes, now: float) -> None
         elif pool in pauses:
             store.passes.resume([pool], now)
     names = {name for each in (older, newer) for name in (*each.holds, *each.reprieves, *each.blacklist)}
+    names.update(newer.claims)
     store.records.update(
         sorted(names & pool_of.keys()),
         lambda old: Move(old, _restored(old, older, newer, now)),
@@ -105,6 +107,7 @@ def _restored(record: NodeRecord, older: Wishes, newer: Wishes, now: float) -> N
     record = record.but(
         hold=_merged(record.hold, older.holds.get(name), newer.holds.get(name)),
         reprieve=_merged(record.reprieve, older.reprieves.get(name), newer.reprieves.get(name)),
+        claim=record.claim or newer.claims.get(name, ""),
     )
     entry = _merged(record.blacklist, older.blacklist.get(name), newer.blacklist.get(name))
     if record.state is State.BLACKLISTED and entry != record.blacklist:

@@ -28,6 +28,7 @@ class Wishes(Struct, frozen=True, omit_defaults=True):
     blacklist: dict[str, BlacklistEntry] = {}
     at: float = 0  # when a pass first found them so
     unused_boots: dict[str, UnusedBoots] = {}
+    claims: dict[str, str] = {}  # administrators' reasons, which the scheduler may have overwritten
 
 
 class Lineage(Struct, frozen=True, omit_defaults=True):

@@ -3,6 +3,7 @@
 import pytest
 import redis
 
+from nodeops.model import Move
 from nodeops.model.planning import FailedTries, Memory, UnusedBoots
 from nodeops.settings import settings_from
 from nodeops.steps import recovery
@@ -119,3 +120,13 @@ def test_the_mirror_of_an_earlier_release_is_no_sign_of_a_loss_and_still_restore
     lose_data(a)
     reconcile(b)
     assert wishes(a)[0] == {"n1"}
+
+
+def test_an_administrators_reason_outlives_redis_since_slurm_may_have_overwritten_it(hosts):
+    host = hosts[0]
+    reconcile(host)
+    host.store.records.update(["n1"], lambda old: Move(old, old.but(claim="fan")))
+    reconcile(host)
+    lose_data(host)
+    reconcile(host)
+    assert host.store.records.all()["n1"].claim == "fan"
