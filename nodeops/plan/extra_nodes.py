@@ -14,7 +14,7 @@ from nodeops.plan.cover import Offer, Tier
 from nodeops.plan.fleet import Fleet
 from nodeops.plan.packing.fleet import Fleet as NodeKinds
 from nodeops.plan.packing.fleet import Kind
-from nodeops.plan.packing.lines import Matcher, Part
+from nodeops.plan.packing.matching import Matcher, Part
 
 _ROUNDS_LATE_IF_TOO_SMALL = 2
 

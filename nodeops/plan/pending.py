@@ -24,6 +24,10 @@ def like_key(group: JobGroup, owner: str) -> str:
     return f"{_digest(group.parts)} {owner}"
 
 
+def owner_in(key: str) -> str:
+    return key.partition(" ")[2]
+
+
 @lru_cache(maxsize=65536)
 def _digest(parts: tuple[Shape, ...]) -> str:
     # The reservations that a job would overlap change as time passes, while the job stays the same.

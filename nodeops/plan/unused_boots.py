@@ -15,11 +15,12 @@ from nodeops.model.planning import BootWatch, FailedTries, UnusedBoots
 from nodeops.plan.boot_outcomes import Outcomes
 from nodeops.plan.cover import Cover
 from nodeops.plan.draft import Draft
-from nodeops.plan.pending import PendingJobs, job_number, name_jobs
+from nodeops.plan.pending import PendingJobs, job_number, name_jobs, owner_in
 
 _HOUR, _DAY = 3600, 24 * 3600
 _MOST_RECORDS = _MOST_JOBS = 1000
 _TRIES_UNTIL_ALERT = 2  # One can be ordinary: a user holds a job while its node boots.
+_KINDS_UNTIL_ALERT = 3
 _MORE_FOR_EACH_START = 2
 _NO_TRIES = FailedTries()
 
@@ -79,6 +80,7 @@ class BootGuard:
             self.records = dict(worst[-_MOST_RECORDS:])
         for key, record in self.records.items():
             self._alert(key, record)
+        self._alert_on_owners()
 
     def _is_stopped(self, tries: FailedTries) -> bool:
         return tries.count >= self._policy.max_unused_tries and not tries.started_since
@@ -168,6 +170,24 @@ class BootGuard:
         if is_waiting or self._draft.now < last_at + _HOUR:
             self._draft.alert("unused boots", f"{_subject(key, record)}: {_waste(record)}; {response}")
 
+    def _alert_on_owners(self) -> None:
+        """Jobs that each ask for something else, and are cancelled after one try, reach no other alert."""
+        by_owner: dict[str, list[UnusedBoots]] = defaultdict(list)
+        for key, record in self.records.items():
+            if not record.by_scheduler and _most_tries(record) == 1:
+                by_owner[owner_in(key)].append(record)
+        for owner, records in by_owner.items():
+            last = max(records, key=lambda record: record.tries.last_at)
+            if len(records) >= _KINDS_UNTIL_ALERT and self._draft.now < last.tries.last_at + _HOUR:
+                total = replace(
+                    last,
+                    boots=sum(record.boots for record in records),
+                    seconds=sum(record.seconds for record in records),
+                    cost=sum(record.cost for record in records),
+                )
+                waste = _waste(total, f"for {len(records)} kinds of job")
+                self._draft.alert("unused boots", f"jobs of {owner}, such as {last.last_job}: {waste}")
+
     def _response(self, tries: FailedTries) -> str:
         next_try = self._next_try(tries)
         cure = "remove the cause, then run `nodeops resume`"
@@ -195,9 +215,9 @@ def _subject(key: str, record: UnusedBoots) -> str:
     return name_jobs(list(dict.fromkeys([*worst_first, *record.waiting])) or [record.last_job])
 
 
-def _waste(record: UnusedBoots) -> str:
+def _waste(record: UnusedBoots, whose: str = "for it or for like jobs") -> str:
     boots = "1 boot" if record.boots == 1 else f"{record.boots} boots"
-    whose = "that the scheduler asked for" if record.by_scheduler else "for it or for like jobs"
+    whose = "that the scheduler asked for" if record.by_scheduler else whose
     cost = f"{record.cost:.2f}" if record.cost >= 0.1 else f"{record.cost:.4f}".rstrip("0").rstrip(".")
     text = f"{boots} {whose} went unused, at a cost of {cost} ({duration(record.seconds)} of machine time)"
     return f"{text}; with a node up, its reason was: {record.reason}" if record.reason else text

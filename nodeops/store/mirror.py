@@ -1,6 +1,6 @@
 """A copy in `state_dir` of what could not be rebuilt if Redis lost it.
 
-That is the holds, the pauses, the blacklist and the counts of unused boots.
+That is the holds, the pauses, the blacklist, administrators' reasons and the counts of unused boots.
 """
 
 from pathlib import Path

@@ -85,6 +85,19 @@ def test_cancelling_and_submitting_again_does_not_start_the_count_afresh(every):
     assert "no more are booted" in world.alerts[ALERT]
 
 
+def test_jobs_that_each_ask_for_something_else_and_go_after_one_try_raise_the_alert():
+    world = world_of(cpus=8)
+    for cpus in (1, 2, 3):
+        assert not world.alerts
+        job = world.submit(cpus=cpus, owner="eve")
+        world.run(120)
+        cancel(world, job)
+        world.run(600)
+    assert world.alerts[ALERT].startswith(
+        f"jobs of eve, such as {job}: 3 boots for 3 kinds of job went unused"
+    )
+
+
 def test_jobs_that_are_each_cancelled_too_soon_to_be_judged_cannot_keep_a_node_on_unseen():
     world = world_of(idle_timeout=0)
     world.scheduler.choose = lambda id, shape, nodes: None
