@@ -13,15 +13,6 @@ from nodeops.schedulers.slurm.jobs import Table
 from nodeops.schedulers.slurm.judge import Judge, unreadable
 from nodeops.schedulers.slurm.limit_checks import LimitChecker, Uses
 
-# Slurm's reasons for a job that lacks nodes. "None" and "Priority" say only that its turn has not come.
-_LACKS_NODES = (
-    "Resources",
-    "NodeDown",
-    "ReqNodeNotAvail",
-    "Nodes required for job are",
-    "No available nodes in topology",
-)
-
 
 class _Pending(Struct, gc=False):
     """A pending job, a part of a heterogeneous one, or some tasks of an array."""
@@ -62,7 +53,7 @@ def build_queue(
 
     for rank, entry in enumerate(entries):
         demand = spread.get(entry.demand, entry.demand) if entry.id in spreading else entry.demand
-        lacks_nodes = entry.reason.startswith(_LACKS_NODES)
+        lacks_nodes = entry.reason.startswith(obstacles.LACKS_NODES)
         job = Job(entry.id, rank, entry.count, entry.pending, entry.owner, lacks_nodes)
         jobs_of(demand, entry.uses).append(job)
     found = tuple(
@@ -149,7 +140,7 @@ class _Sorter:
             elif kind := kinds.get((row.demand, row.uses)):
                 kind.priority = max(kind.priority, row.priority)
                 kind.pending += count
-                if row.reason.startswith(_LACKS_NODES):
+                if row.reason.startswith(obstacles.LACKS_NODES):
                     kind.reason = row.reason
             else:
                 row.id = row.id if kinds else base
@@ -167,7 +158,9 @@ class _Sorter:
     def _add_heterogeneous(self, leader: str, parts: list[_Pending]) -> None:
         parts.sort(key=lambda part: int(part.id.partition("+")[2]))
         demand = self._joined(*(part.demand for part in parts))
-        reason = next((part.reason for part in parts if part.reason.startswith(_LACKS_NODES)), "None")
+        reason = next(
+            (part.reason for part in parts if part.reason.startswith(obstacles.LACKS_NODES)), "None"
+        )
         uses: Counter[str] = Counter()
         for part in parts:
             uses.update(dict(part.uses))
