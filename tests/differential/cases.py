@@ -109,6 +109,7 @@ def _processors(dice, site, target, options):
         "--exclusive=user": 1.5,
         "--oversubscribe": 2,
         "--core-spec=1": 1,
+        "--core-spec=0": 0.3,
         "--thread-spec=1": 0.5,
     }
     return [*dice.weighted(layouts).split(), *dice.weighted(sharing).split()]

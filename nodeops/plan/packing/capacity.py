@@ -81,11 +81,24 @@ class Capacity:
                 limits.append(max(indexes, key=self.whole.__getitem__))
         return limits
 
+    @property
+    def system_cpus(self) -> int:
+        """Those that are kept from jobs, unless a job asks for them with `--core-spec`."""
+        processors = self.hardware.processors
+        if processors is None:
+            return 0
+        return max(
+            processors.sockets * processors.cores_per_socket * processors.cpus_per_core - self.hardware.cpus,
+            0,
+        )
+
     def without_rules(self) -> "Capacity":
         """The bare amounts, which no way of handing them out could exceed."""
         hardware = self.hardware
         gres = tuple(Gres(gres.name, gres.count, gres.type) for gres in hardware.gres)
-        return Capacity(Hardware(hardware.cpus, 1, hardware.memory_mb, hardware.tmp_mb, gres))
+        return Capacity(
+            Hardware(hardware.cpus + self.system_cpus, 1, hardware.memory_mb, hardware.tmp_mb, gres)
+        )
 
 
 def _add_counters(amounts: list[int], limits: tuple[tuple[str, int], ...]) -> dict[str, int]:

@@ -1,5 +1,7 @@
 """How many of a node's CPUs a job takes, given the node's sockets, cores and threads."""
 
+import sys
+
 from nodeops.model import CpuLayout, Hardware, Processors, Shape
 
 _ANY_LAYOUT = CpuLayout()
@@ -20,7 +22,7 @@ class CpuRule:
         )
         # With one task a core, the last core of a task is not shared with the next task.
         self._cores_per_task = -(-per_task // self._used_per_core) if layout.tasks_per_core == 1 else 0
-        self.most_tasks = hardware.cpus
+        self.most_tasks = sys.maxsize
         if processors and not _has_layout(processors, layout):
             self.most_tasks = 0
         elif processors and layout.tasks_per_socket:

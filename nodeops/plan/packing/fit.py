@@ -15,6 +15,7 @@ class Fit:
         "_cpus",
         "_most",
         "_needs",
+        "_system_cpus",
         "ask",
         "capacity",
         "copies",
@@ -28,6 +29,7 @@ class Fit:
         self.capacity = capacity
         self._cpus = CpuRule(ask.shape, capacity.hardware)
         self._cpu_limits = [] if ask.lenient else capacity.cpu_limits(ask.shape)
+        self._system_cpus = capacity.system_cpus if ask.lenient else 0
         self._needs: dict[Load, Vector | None] = {}
         self._most: dict[Vector, Load] = {}
         self.least = self.need(ask.least) or ()
@@ -61,8 +63,9 @@ class Fit:
                 return None
         wanted = max(ask.cpus(tasks), gpus * shape.cpus_per_gpu)
         cpus = self._cpus.taken(tasks, wanted)
-        if cpus > hardware.cpus:
+        if cpus > hardware.cpus + self._system_cpus:
             return None
+        cpus = min(cpus, hardware.cpus)
         for index in self._cpu_limits:
             if (hardware.cpus if shape.exclusive else cpus) > capacity.whole[index]:
                 return None
@@ -106,7 +109,9 @@ class Fit:
             return need is not None and holds(free, need)
 
         if not ask.shape.tasks_per_node:
-            load[0] = _largest(load[0], free[-2] // max(ask.shape.cpus_per_task, 1), 0, fits_with)
+            load[0] = _largest(
+                load[0], (free[-2] + self._system_cpus) // max(ask.shape.cpus_per_task, 1), 0, fits_with
+            )
         for index, gres in enumerate(ask.spread, start=1):
             load[index] = _largest(load[index], self.capacity.count_of(gres, free), index, fits_with)
         return tuple(load)

@@ -72,7 +72,7 @@ def _fitting(ask: Ask, kinds: list[Kind]) -> list[Kind]:
     for (name, model), count in sorted(devices.items(), reverse=True):
         amounts = [kind.capacity.count_of(Gres(name, count, model), kind.whole) for kind in kinds]
         keep(amounts, count, f"of {name}:{model}" if model else f"of {name}")
-    keep([kind.capacity.hardware.cpus for kind in kinds], cpus, "CPUs")
+    keep([kind.capacity.hardware.cpus + kind.capacity.system_cpus for kind in kinds], cpus, "CPUs")
     memory = ask.memory(cpus, devices.get(("gpu", ""), 0))
     sizes = [kind.capacity.hardware.memory_mb for kind in kinds]
     keep([memory if size is None else size for size in sizes], memory, "of memory", size=True)

@@ -71,7 +71,7 @@ def _placed_jobs(rehearsal: Rehearsal, lines: Sequence[Line]) -> list[tuple[str,
         for line in lines
         for part in line.parts
     )
-    if is_plain or all(line.single for line in lines) or not 1 < sum(counts.values()) <= _MOST_JOBS:
+    if is_plain or not 1 < sum(counts.values()) <= _MOST_JOBS:
         return []
     ranked = [
         (line.ranks[index], line.ids[index], line)

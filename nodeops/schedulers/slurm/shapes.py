@@ -26,10 +26,8 @@ def parse_shapes(
     tasks_per_node = values.number(request.tasks_per_node)
     # NumNodes is a guess, or the top of a range. Only the totals hold the least that will do.
     least = values.number(totals.get("node", request.max_nodes)) or 1
-    cpus = values.number(request.cpus)
     cpus_per_gpu = _gpus(values.job_gres(request.cpus_per_gres))
-    # With --cpus-per-gpu, NumCPUs says nothing of the tasks: 22.05 leaves those CPUs out, and 24.11 adds them.
-    tasks = max(least, min(cpus, values.number(request.tasks)) if cpus_per_gpu else cpus // cpus_per_task)
+    tasks = max(least, _tasks(request, cpus_per_task, cpus_per_gpu))
     if tasks < values.number(request.tasks):  # --overcommit
         tasks_per_node = 0
     nodes = max(least, ceil(tasks / tasks_per_node) if tasks_per_node else 0)
@@ -73,6 +71,16 @@ def parse_shapes(
     else:
         shape = replace(shape, memory_per_node_mb=memory)
     return _by_count(shape, constraint) if constraint.counted else (shape,)
+
+
+def _tasks(request: Request, cpus_per_task: int, cpus_per_gpu: int) -> int:
+    """How many tasks need CPUs of their own."""
+    cpus, tasks = values.number(request.cpus), values.number(request.tasks)
+    if cpus < tasks:  # --overcommit
+        return cpus // cpus_per_task
+    # NumCPUs is no guide when Slurm has changed the CPUs per task, for --cpus-per-gpu or for MaxMemPerCPU.
+    # 22.05 leaves it as it was, and later releases add the CPUs of each GPU.
+    return tasks if cpus_per_gpu else max(tasks, cpus // cpus_per_task)
 
 
 def _is_exclusive(request: Request, config: Config, partitions: Sequence[Partition]) -> bool:

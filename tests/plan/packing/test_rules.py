@@ -1,0 +1,146 @@
+"""The scheduler's finer rules: they narrow the choice of nodes, but never make a job impossible."""
+
+from dataclasses import replace
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from msgspec import structs
+
+from nodeops.model import CpuLayout, Gres, Network, Processors
+from nodeops.plan.cover import Tier
+from tests.plan.packing.cluster import Cluster, job
+
+THREADED = {"cpus": 8, "cpu_step": 2, "memory_mb": 8000, "processors": Processors(2, 2, 2, 2)}
+GPUS_AND_SHARDS = (Gres("gpu", 2), Gres("shard", 8, part_of="gpu"))
+
+
+def change_nodes(cluster, names, **changes):
+    for name in names.split():
+        offer = cluster.offers[name]
+        cluster.offers[name] = replace(offer, node=structs.replace(offer.node, **changes))
+    return cluster
+
+
+def shards(count):
+    return job(gres_per_node=(Gres("shard", count),), slices_of_one_device=True)
+
+
+@pytest.mark.parametrize(
+    ("shape", "nodes"),
+    [
+        ({}, 2),
+        ({"layout": CpuLayout(tasks_per_core=1)}, 3),
+        ({"layout": CpuLayout(tasks_per_core=2)}, 2),
+        ({"layout": CpuLayout(tasks_per_core=1), "cpus": 3}, 6),  # two cores a task
+        ({"layout": CpuLayout(tasks_per_socket=1)}, 6),
+        ({"layout": CpuLayout(tasks_per_core=1), "memory_per_cpu_mb": 2000}, 6),  # due for both threads
+        ({"layout": CpuLayout(threads_per_core=1), "memory_per_cpu_mb": 2000}, 3),  # due for one
+    ],
+)
+def test_twelve_tasks_take_as_many_nodes_as_their_layout_needs(shape, nodes):
+    assert Cluster().pool("n", 20, **THREADED).boots(job(tasks=12, max_nodes=0, **shape)) == {"n": nodes}
+
+
+def test_cpus_per_gpu_follow_the_gpus_from_node_to_node():
+    cluster = Cluster().pool("n", 8, cpus=8, gres=(Gres("gpu", 4),))
+    assert cluster.boots(job(gres_per_job=(Gres("gpu", 6),), cpus_per_gpu=4, max_nodes=0)) == {"n": 3}
+
+
+def test_shards_of_one_job_come_from_one_gpu():
+    cluster = Cluster().pool("n", 9, cpus=16, gres=GPUS_AND_SHARDS)
+    assert cluster.boots(*[shards(3)] * 8) == {"n": 4}
+    cluster.pool("big", 1, price=5, cpus=16, gres=(Gres("gpu", 1), Gres("shard", 8, part_of="gpu")))
+    assert cluster.boots(shards(6)) == {"big": 1}
+
+
+def test_a_gpu_in_use_gives_no_shards():
+    cluster = Cluster().pool("n", 2, cpus=16, gres=GPUS_AND_SHARDS)
+    cluster.set("n0", Tier.ON, used_cpus=1, used_gres=(Gres("gpu", 2),))
+    assert cluster.boots(shards(1)) == {"n": 1}
+
+
+def test_a_partitions_jobs_share_its_cpus_per_node():
+    cluster = Cluster().pool("n", 9, cpus=8, partitions=("cpu", "gpu"), cpus_by_partition=(("cpu", 2),))
+    assert cluster.boots(*[job(partitions=("cpu",))] * 8) == {"n": 4}
+    assert cluster.boots(*[job(partitions=("gpu",))] * 8) == {"n": 1}
+
+
+def test_memory_that_is_not_shared_out_still_rules_out_small_nodes():
+    cluster = Cluster().pool("small", 2, cpus=4, unshared_memory_mb=1000)
+    cluster.pool("large", 2, price=2, cpus=4, unshared_memory_mb=8000)
+    assert cluster.boots(*[job(memory_per_node_mb=8000)] * 4) == {"large": 1}
+
+
+def test_a_job_stays_in_a_block_unless_it_is_wider_than_one():
+    cluster = Cluster().pool("n", 4).set("n0", Tier.ON, used_cpus=1).set("n3", Tier.ON)
+    change_nodes(cluster, "n0 n1", network=Network("first", confines_up_to=2))
+    change_nodes(cluster, "n2 n3", network=Network("second", confines_up_to=2))
+    assert set(cluster.cover(job(nodes=2)).used) == {"n2", "n3"}
+    assert set(cluster.cover(job(nodes=3)).used) == {"n1", "n2", "n3"}
+
+
+def test_a_job_does_not_mix_a_magnetic_reservation_with_other_nodes():
+    cluster = change_nodes(Cluster().pool("n", 3), "n1 n2", reservations=("r",))
+    assert set(cluster.cover(job(nodes=2, magnetic_reservations=("r",))).used) == {"n1", "n2"}
+    assert not cluster.cover(job(nodes=2)).used
+
+
+def test_a_job_that_names_several_reservations_runs_in_any():
+    cluster = change_nodes(Cluster().pool("n", 3), "n2", reservations=("second",))
+    assert set(cluster.cover(job(reservation="first,second")).used) == {"n2"}
+
+
+def test_a_job_that_waits_for_a_reservation_to_end_boots_no_node_that_it_cannot_use():
+    cluster = Cluster().pool("two", 1, **THREADED).pool("one", 1, cpus=8, processors=Processors(1, 8, 1, 1))
+    change_nodes(cluster, "two0", reservations=("others",))
+    assert cluster.boots(job(layout=CpuLayout(min_sockets=2))) == {}
+
+
+def test_an_early_job_that_would_take_a_later_ones_nodes_is_allowed_for():
+    """The eight tasks are cheapest on a large node, but Slurm gives them the small ones, which weigh less."""
+    cluster = (
+        Cluster().pool("small", 4, price=1, cpus=4, features=("small",)).pool("large", 1, price=1.5, cpus=8)
+    )
+    jobs = job(tasks=8, max_nodes=0), job(nodes=2, cpus=4, features=(("small",),))
+    first = cluster.cover(*jobs)
+    assert cluster.booted(first)["small"] == 4
+    cluster.carry_out(first)
+    second = cluster.cover(*jobs)
+    assert not cluster.booted(second)
+    assert {"small0", "small1", "small2", "small3"} <= second.used.keys()
+
+
+def test_a_job_that_needs_the_cores_kept_for_the_system_is_not_impossible():
+    """`--core-spec=0` may use them, and so may any job under select/linear."""
+    cluster = Cluster().pool("n", 2, cpus=3, processors=Processors(1, 4, 1, 1))
+    assert cluster.boots(job(cpus=4)) == {"n": 1}
+    assert cluster.boots(job(tasks=8, max_nodes=0)) == {"n": 2}
+    assert cluster.cover(job(cpus=5)).impossible
+
+
+def test_a_job_with_fewer_gpus_than_it_needs_nodes_is_not_impossible():
+    cluster = Cluster().pool("n", 2, cpus=4, gres=(Gres("gpu", 2),))
+    assert cluster.boots(job(tasks=8, max_nodes=0, gres_per_job=(Gres("gpu", 1),))) == {"n": 2}
+
+
+@settings(deadline=None)
+@given(
+    layout=st.builds(CpuLayout, *[st.integers(0, 3)] * 5),
+    tasks=st.integers(1, 24),
+    cpus_per_gpu=st.integers(0, 20),
+    gres=st.sampled_from([Gres("gpu", 1), Gres("shard", 7)]),
+    partition_limit=st.integers(1, 8),
+)
+def test_a_job_that_the_bare_nodes_hold_gets_nodes_whatever_the_rules(
+    layout, tasks, cpus_per_gpu, gres, partition_limit
+):
+    """If the rules leave it no nodes, one of them does not apply, since the scheduler has accepted it."""
+    limits = {"partitions": ("p",), "cpus_by_partition": (("p", partition_limit),)}
+    cluster = Cluster().pool("n", 3, gres=GPUS_AND_SHARDS, **THREADED, **limits)
+    for name in cluster.offers:
+        change_nodes(cluster, name, network=Network(name))
+    rules = {"layout": layout, "cpus_per_gpu": cpus_per_gpu, "slices_of_one_device": True}
+    answer = cluster.cover(job(partitions=("p",), tasks=tasks, max_nodes=0, gres_per_node=(gres,), **rules))
+    assert answer.used
+    assert not answer.impossible
