@@ -1,6 +1,7 @@
 """What Slurm says of the cluster as a whole: its configuration, partitions and licences."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from nodeops.schedulers.slurm import values
@@ -104,6 +105,10 @@ def parse_partitions(text: str) -> dict[str, Partition]:
     }
 
 
-def parse_free_licences(text: str) -> dict[str, int]:
+def parse_free_licences(text: str, held: Mapping[str, int]) -> dict[str, int]:
+    """`held` is by the jobs that we read a moment earlier, some of which may have ended since."""
     records = [values.pairs(line) for line in text.splitlines() if line.startswith("LicenseName=")]
-    return {found["LicenseName"]: int(found["Free"]) for found in records}
+    return {
+        found["LicenseName"]: min(int(found["Free"]), int(found["Total"]) - held.get(found["LicenseName"], 0))
+        for found in records
+    }

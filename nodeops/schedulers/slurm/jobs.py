@@ -109,17 +109,18 @@ def read_holding_jobs(commands: Commands) -> Table:
     return _read(commands, _PLACEMENT, f"--states={_HOLDING_STATES}")
 
 
-def read_all_jobs(commands: Commands, config: Config, unknown_fields: set[str]) -> Table:
+def read_all_jobs(
+    commands: Commands, config: Config, unknown_fields: set[str], pending: bool = True
+) -> Table:
     """`unknown_fields` remembers, from call to call, what this squeue cannot print."""
+    options = _apart(config) if pending else [f"--states={_HOLDING_STATES}"]
     while True:
         # From 26.05 on, OverSubscribe no longer tells which jobs want whole nodes.
         modern = config.version >= (26, 5) and "Exclusive" not in unknown_fields
         sharing = "Exclusive" if modern else "OverSubscribe"
         excluded = ("ExcNodes",) if config.version > (22, 5) and "ExcNodes" not in unknown_fields else ()
         try:
-            table = _read(
-                commands, (*_PLACEMENT, *_WAITING, (*_REQUEST, sharing, *excluded)), *_apart(config)
-            )
+            table = _read(commands, (*_PLACEMENT, *_WAITING, (*_REQUEST, sharing, *excluded)), *options)
         except _UnknownField as error:
             if not (new := {f for f in ("Exclusive", "ExcNodes") if f in str(error)} - unknown_fields):
                 raise

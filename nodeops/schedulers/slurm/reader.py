@@ -23,6 +23,7 @@ from nodeops.schedulers.slurm.nodes import NodeText, read_nodes, scheduler_nodes
 from nodeops.schedulers.slurm.power import with_power
 from nodeops.schedulers.slurm.queue_reader import QueueReader
 from nodeops.schedulers.slurm.reservations import Reservation, parse_reservations
+from nodeops.schedulers.slurm.slots import Holders
 from nodeops.schedulers.slurm.topology import parse_networks
 
 T = TypeVar("T")
@@ -47,6 +48,9 @@ class Reader:
 
     def read(self) -> SchedulerView:
         config = self.config()
+        earlier = None
+        if self._queue.counts_slots:  # slots.py says why
+            earlier = read_all_jobs(self._commands, config, self._unknown_fields, pending=False)
         texts = read_nodes(self._commands)
         reservations = self._show(parse_reservations, "reservation")
         table = read_all_jobs(self._commands, config, self._unknown_fields)
@@ -63,18 +67,21 @@ class Reader:
             if config.version < (23, 2):
                 count_used_shards(nodes, table)
             fleet = Counter(node.hardware for node in nodes.values())
+            holders = Holders(table, earlier, nodes)
             around = Surroundings(
                 config=config,
                 partitions=self._partitions,
                 reservations=reservations,
                 fleet=fleet,
-                free_licences=cache(
-                    lambda: self._show(cluster.parse_free_licences, "licenses", "--oneliner")
-                ),
+                free_licences=cache(lambda: self._free_licences(holders)),
                 now=now,
                 details=self._details.find(table, fleet),
             )
-            queue = self._queue.read(table, around, now)
+            queue = self._queue.read(table, around, now, nodes, holders)
+            if self._queue.counts_slots and earlier is None:
+                return self.read()  # Now we know that the running jobs must be read first.
+        else:
+            self._queue.counts_slots = False
         return SchedulerView(nodes, queue, settle=2 * config.message_timeout, restarted_at=restarted_at)
 
     def inspect(self, names: Collection[str]) -> dict[str, SchedulerNode]:
@@ -139,6 +146,10 @@ class Reader:
             networks=self._show(parse_networks, "topology") if config.obeys_topology else {},
         )
         self._rules_expire = time.monotonic() + _CONFIG_SECONDS
+
+    def _free_licences(self, holders: Holders) -> dict[str, int]:
+        held = holders.licences()
+        return self._show(lambda text: cluster.parse_free_licences(text, held), "licenses", "--oneliner")
 
     def _read_partitions(self) -> None:
         self._partitions = self._show(cluster.parse_partitions, "partition", "--oneliner")
