@@ -18,6 +18,8 @@ class Config:
     slurmd_port: int = 6818
     slurm_uid: int = 0
     suspends: bool = False  # the global SuspendTime is finite
+    suspend_seconds: int = 0
+    has_power_programs: bool = False  # power saving is off without them
     suspend_exempt_nodes: frozenset[str] = frozenset()
     suspend_exempt_partitions: frozenset[str] = frozenset()
     private: frozenset[str] = frozenset()  # which of the things that we read are hidden from ordinary users
@@ -42,6 +44,7 @@ class Partition:
     max_nodes: int = 0
     exclusive: bool = False
     suspends: bool | None = None  # its own SuspendTime is finite; None if it has none
+    suspend_seconds: int = 0
     default_memory_per_cpu_mb: int = 0
     qos: str = ""
     max_cpus_per_node: int = 0
@@ -62,6 +65,10 @@ def parse_config(text: str) -> Config:
         slurmd_port=int(found["SlurmdPort"]),
         slurm_uid=int(found["SlurmUser"].rpartition("(")[2].rstrip(") ")),
         suspends=bool(_is_finite(found.get("SuspendTime", ""))),
+        suspend_seconds=_suspend_seconds(found.get("SuspendTime", "")),
+        has_power_programs=all(
+            values.given(found.get(f"{verb}Program", "")) for verb in ("Resume", "Suspend")
+        ),
         suspend_exempt_nodes=_exempt_nodes(found.get("SuspendExcNodes", "")),
         suspend_exempt_partitions=frozenset(values.words(found.get("SuspendExcParts", ""))),
         private=frozenset(private & {"jobs", "nodes", "partitions", "reservations"}),
@@ -78,6 +85,10 @@ def parse_config(text: str) -> Config:
 
 def _is_finite(suspend_time: str) -> bool | None:
     return None if suspend_time in ("", "GLOBAL") else suspend_time[0].isdigit()
+
+
+def _suspend_seconds(suspend_time: str) -> int:
+    return int(suspend_time.split()[0]) if _is_finite(suspend_time) else 0
 
 
 def _exempt_nodes(text: str) -> frozenset[str]:
@@ -97,6 +108,7 @@ def parse_partitions(text: str) -> dict[str, Partition]:
             max_nodes=values.number(found["MaxNodes"]),
             exclusive=found["OverSubscribe"] == "EXCLUSIVE" or found.get("Exclusive") in ("NODE", "TOPO"),
             suspends=_is_finite(found.get("SuspendTime", "")),
+            suspend_seconds=_suspend_seconds(found.get("SuspendTime", "")),
             default_memory_per_cpu_mb=values.number(found.get("DefMemPerCPU", "")),
             qos=values.given(found.get("QoS", "")),
             max_cpus_per_node=values.number(found.get("MaxCPUsPerNode", "")),

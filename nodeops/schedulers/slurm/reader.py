@@ -8,6 +8,8 @@ from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
+from msgspec.structs import replace
+
 from nodeops.errors import SchedulerError
 from nodeops.model import Queue, SchedulerNode, SchedulerView
 from nodeops.schedulers.slurm import cluster
@@ -16,6 +18,7 @@ from nodeops.schedulers.slurm.commands import Commands, admin_level
 from nodeops.schedulers.slurm.demand import Surroundings
 from nodeops.schedulers.slurm.details import DetailsFinder
 from nodeops.schedulers.slurm.hardware import NodeRules
+from nodeops.schedulers.slurm.idle_timers import suspended_when_idle
 from nodeops.schedulers.slurm.jobs import Table, placed_jobs, read_all_jobs, read_holding_jobs
 from nodeops.schedulers.slurm.no_consume import read_no_consume
 from nodeops.schedulers.slurm.node_use import count_used_shards, note_stuck_completing
@@ -126,8 +129,11 @@ class Reader:
     ) -> dict[str, SchedulerNode]:
         jobs = placed_jobs(table.rows(), table.joint)
         nodes = scheduler_nodes(texts.values(), config, reservations, jobs, self._rules)
-        if self._power_saving and time.monotonic() > self._partitions_expire:
+        if (self._power_saving or config.has_power_programs) and time.monotonic() > self._partitions_expire:
             self._read_partitions()
+        if config.has_power_programs:
+            for name in suspended_when_idle(texts.values(), config, self._partitions):
+                nodes[name] = replace(nodes[name], halts_itself=True)
         for name in self._power_saving.intersection(nodes):
             nodes[name] = with_power(nodes[name], texts[name], config, self._partitions)
         for name, text in texts.items():
