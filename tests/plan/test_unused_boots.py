@@ -88,9 +88,9 @@ def test_cancelling_and_submitting_again_does_not_start_the_count_afresh(every):
 def test_jobs_that_each_ask_for_something_else_and_go_after_one_try_raise_the_alert():
     world = world_of(cpus=8)
     for cpus in (1, 2, 3):
-        assert not world.alerts
         job = world.submit(cpus=cpus, owner="eve")
         world.run(120)
+        assert not world.alerts
         cancel(world, job)
         world.run(600)
     assert world.alerts[ALERT].startswith(
@@ -229,6 +229,14 @@ def starts_on_a_node_that_falls_free(world):
     world.submit()
 
 
+def waits_for_its_users_last_job_and_then_takes_its_node(world):
+    world.scheduler.forbids = lambda id: LIMIT if world.scheduler.running else ""
+    world.submit(seconds=8 * TICK)
+    world.run(HOUR, until=lambda: world.scheduler.running)
+    world.submit(seconds=600)
+    assert world.run(HOUR, until=lambda: world.store.view.queue.blocked)
+
+
 def starts_after_widening(world):
     world.scheduler.choose = lambda id, shape, nodes: nodes[:3] if len(nodes) >= 3 else None
     world.submit()
@@ -249,6 +257,7 @@ def has_nodes_kept_while_it_waits_for_busy_ones(world):
         cancelled_while_its_node_boots,
         runs_between_two_polls,
         starts_on_a_node_that_falls_free,
+        waits_for_its_users_last_job_and_then_takes_its_node,
         starts_after_widening,
         has_nodes_kept_while_it_waits_for_busy_ones,
     ],
@@ -260,12 +269,16 @@ def test_ordinary_life_counts_no_boot_as_unused(story):
     assert world.booted and not (world.scheduler.pending or world.provider.alive or world.store.memory.boots)
 
 
-def test_a_node_that_other_work_takes_was_not_booted_in_vain():
+@pytest.mark.parametrize("is_seen", [True, False])
+def test_a_node_that_other_work_takes_was_not_booted_in_vain(is_seen):
     world = world_of()
     world.submit(owner="eve")
     world.run(HOUR, until=lambda: world.store.view.queue.blocked)
-    world.submit(owner="ann")
-    world.run(HOUR, until=lambda: len(world.booted) == 2)
+    if is_seen:
+        world.submit(owner="ann")
+    else:
+        world.scheduler.set("a0", last_busy=world.store.time)
+    assert world.run(HOUR, until=lambda: len(world.booted) == 2)
     assert not world.store.memory.unused_boots
 
 
@@ -275,6 +288,15 @@ def test_failed_boots_are_left_to_the_breaker():
     world.submit()
     world.run(HOUR)
     assert "breaker" in world.alerts and not world.store.memory.unused_boots
+
+
+def test_a_machine_that_dies_is_left_to_the_breaker_too():
+    world = world_of(idle_timeout=HOUR)
+    world.submit(owner="eve")
+    world.run(HOUR, until=lambda: world.store.view.queue.blocked)
+    world.provider.preempt("a0")
+    assert world.run(HOUR, until=lambda: len(world.booted) == 2)
+    assert not world.store.memory.unused_boots
 
 
 def test_one_unused_boot_for_a_job_that_has_gone_does_not_slow_the_next_array():
