@@ -16,7 +16,9 @@ from tests.ordering import longest_first
 from tests.slurm_version import use_chosen_slurm
 
 TESTS = Path(__file__).parent
-STARTS_SLURM = re.compile(r"PrivateSlurm|rig_of|tests\.system\.cluster")
+STARTS_SLURM = re.compile(
+    r"PrivateSlurm|rig_of|tests\.(system\.cluster|accounting|differential\.(cluster|run))"
+)
 SERVICE_VARIABLES = ("NODEOPS_CONFIG", "NODEOPS_REDIS_URL", "NODEOPS_DRY_RUN", "CELERY_BROKER_URL")
 
 
@@ -68,7 +70,7 @@ def markers_of(file):
     if file == Path(__file__) or not file.is_relative_to(TESTS):
         return set()
     text = file.read_text()
-    if file.is_relative_to(TESTS / "system/oar"):
+    if file.is_relative_to(TESTS / "system/oar") or file == TESTS / "system/conftest.py":
         return {"slow"}
     if file.is_relative_to(TESTS / "system") or STARTS_SLURM.search(text):
         return {"slow", "slurm"}
