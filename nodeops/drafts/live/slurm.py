@@ -64,7 +64,9 @@ def _kind(live: Live, name: str, cloud: bool) -> Kind:
         f"{round(int(text.memory) / 1024)}g",
         *(["cloud"] if cloud else []),
     )
-    suspended = not cloud and suspends_itself(name, partitions, live.config, live.partitions)
+    suspended = not cloud and suspends_itself(
+        name, partitions, live.config, live.partitions, text.suspend_time
+    )
     remarks = (_SUSPENDED,) if suspended and live.text("SuspendProgram") else ()
     return Kind("; ".join(parts), traits, remarks, cloud=cloud, scheduler_chooses=cloud)
 

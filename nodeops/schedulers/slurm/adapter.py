@@ -18,6 +18,7 @@ from nodeops.schedulers.slurm.jobs import read_states
 from nodeops.schedulers.slurm.nodes import read_nodes
 from nodeops.schedulers.slurm.probe import current_endpoints, listening
 from nodeops.schedulers.slurm.reader import Reader
+from nodeops.schedulers.slurm.reasons import may_hide_another
 from nodeops.schedulers.slurm.states import INVALID_REGISTRATION, is_administrators, standing
 from nodeops.settings import Settings
 from nodeops.settings.schedulers import SlurmSettings
@@ -205,10 +206,17 @@ class Slurm:
         changes.update(names, f'Reason="{_marked(reason)}"', done=lambda node: node.reason == _marked(reason))
 
     def _mark(self, changes: Changes, state: str, nodes: Sequence[SchedulerNode], reason: str) -> None:
-        """Slurm takes no DRAIN or DOWN without a reason, so an administrator's is written back as it is."""
+        """Slurm takes no DRAIN or DOWN without a reason, so a claimed node's is written back as it is.
+
+        That includes a reason that Slurm wrote over the administrator's. Ours in its place would make the node ours.
+        """
         checked(_names(nodes))
         claimed = read_nodes(self._commands, [node.name for node in nodes if node.claim])
-        kept = {name: text.reason for name, text in claimed.items() if is_administrators(text.reason)}
+        kept = {
+            name: text.reason
+            for name, text in claimed.items()
+            if is_administrators(text.reason) or may_hide_another(text.reason)
+        }
         by_reason: dict[str, list[str]] = {}
         for name in _names(nodes):
             by_reason.setdefault(kept.get(name) or _marked(reason), []).append(name)

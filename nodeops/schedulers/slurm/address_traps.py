@@ -1,13 +1,14 @@
 """What would keep `srun` from finding a pool's nodes, or nodeops from parking the CLOUD nodes of a queue pool."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 from nodeops.model import SCHEDULER, Finding, Level
 from nodeops.schedulers.slurm import scripts
 from nodeops.schedulers.slurm.addresses import can_be_found
 from nodeops.schedulers.slurm.conf import NEVER_SECONDS, NO_PROGRAM, taking_addresses
 from nodeops.schedulers.slurm.live import Live, node_list
+from nodeops.schedulers.slurm.power_actions import action_of
+from nodeops.schedulers.slurm.power_traps import has_finite_suspend_time
 from nodeops.schedulers.slurm.states import standing
 from nodeops.settings import Settings
 
@@ -60,15 +61,15 @@ def _registration_traps(cloud: set[str], settings: Settings, live: Live) -> Iter
 def _parking_traps(nodes: str, settings: Settings, live: Live) -> Iterator[Finding]:
     if settings.scheduler_chosen:
         return  # Those pools need more of power saving, and have their own checks.
-    has_timer = live.config.suspends or any(each.suspends for each in live.partitions.values())
     programs = {option: live.text(option) for option in ("ResumeProgram", "SuspendProgram")}
-    if not (has_timer and all(programs.values())):
+    if not (has_finite_suspend_time(live) and all(programs.values())):
         text = f"power saving is off, so the CLOUD nodes {nodes} cannot be powered down and used again"
         cure = (
             f"ResumeProgram={NO_PROGRAM} SuspendProgram={NO_PROGRAM} SuspendTime={NEVER_SECONDS}; {_PRINTED}"
         )
         yield Finding(SCHEDULER, Level.ERROR, text, cure)
     for option, program in programs.items():
-        if program and Path(program).name != "true" and not scripts.is_ours(Path(program)):
+        action = action_of(live, program) if program else None
+        if action and action.program.name != "true" and not scripts.is_ours(action.program):
             text = f"Slurm may run {option}={program} for {nodes}; it must not start or stop their machines"
             yield Finding(SCHEDULER, Level.WARNING, text, f"{option}={NO_PROGRAM}")

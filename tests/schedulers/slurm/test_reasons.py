@@ -2,6 +2,8 @@
 
 import pytest
 
+from nodeops.model import NodeRecord
+from nodeops.plan.claims import with_remembered_claim
 from nodeops.schedulers.slurm.states import standing
 from tests.schedulers.slurm.rig import rig_of
 from tests.waiting import wait_for
@@ -73,3 +75,12 @@ def test_a_reboot_that_times_out_is_a_fault_unless_the_administrator_gave_a_reas
         plain, explained = rig.nodes("n1", "n2")
     assert (bool(plain.fault), plain.claim) == (True, "")
     assert (explained.fault, explained.claim.split()[0]) == ("", "firmware")
+
+
+def test_evicting_from_a_claimed_node_keeps_the_reason_that_slurm_wrote_over_the_administrators():
+    with rig_of(["NodeName=n1"]) as rig:
+        rig.update("NodeName=n1", "State=DRAIN", "Reason=Kill task failed")
+        claimed = with_remembered_claim(NodeRecord("n1", "main", claim="fan"), rig.node("n1"))
+        rig.adapter.evict([claimed], "forced")
+        node = rig.node("n1")
+    assert (node.down, node.ours, node.reason_overwritten) == (True, "", True)
