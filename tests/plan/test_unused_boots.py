@@ -1,6 +1,6 @@
 """Jobs that the scheduler forbids for a reason that shows only while a node is up, and honest ones."""
 
-from itertools import pairwise
+from itertools import cycle, pairwise
 
 import pytest
 
@@ -111,7 +111,7 @@ def test_jobs_that_are_each_cancelled_too_soon_to_be_judged_cannot_keep_a_node_o
 def test_a_node_that_is_won_back_as_it_drains_is_not_kept_on_for_ever():
     world = world_of()
     world.submit(owner="eve")
-    fates = iter(["done", "late"] * 10_000)  # so that a poll sees the node drained before it is stopped
+    fates = cycle(["done", "late"])  # so that a poll sees the node drained before it is stopped
     world.fate = lambda: next(fates)
     world.run(3 * HOUR)
     assert any(event.reason.startswith("shutdown cancelled") for event in world.events)

@@ -1,5 +1,7 @@
 """Jobs that need other nodes than the packing thinks, by rules that only the world's scheduler knows."""
 
+from itertools import cycle
+
 import pytest
 
 from nodeops.model import SCHEDULER, Hardware, Shape
@@ -83,6 +85,8 @@ def test_one_job_boots_no_more_than_max_extra_nodes_beyond_the_first_choice():
 )
 def test_at_a_limit_tried_nodes_are_traded_until_the_job_has_one_switch(limits, pool):
     world = world_of(needs(3, "a2 a3 a4"), limits, a={"size": 5} | pool)
+    fates = cycle(["done", "late"])  # so that a pass sees each traded node while it drains
+    world.fate = lambda: next(fates)
     world.submit(nodes=3)
     run_all(world, seconds=10 * 60)
     assert sorted(world.booted) == ["a0", "a1", "a2", "a3", "a4"]
