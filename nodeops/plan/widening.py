@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from nodeops import hostlist
 from nodeops.lifecycle import State
-from nodeops.model import Event, JobGroup
+from nodeops.model import Event, Job, JobGroup
 from nodeops.model.planning import Widening
 from nodeops.plan.cover import Cover
 from nodeops.plan.draft import Draft
@@ -22,7 +22,7 @@ from nodeops.plan.pending import PendingJobs
 from nodeops.plan.stuck import Watches
 from nodeops.plan.trading import trade_nodes
 
-MOST_STEPS = 12
+_MOST_STEPS = 12
 _MOST_LOOKS_IN_A_PASS = 5  # each goes through every node
 
 
@@ -89,37 +89,40 @@ class Widener:
                 self._watches.restart(job)
 
     def _begin(self, answer: Cover) -> None:
-        pending, watches = self._pending, self._watches
-        failing: dict[str, list[str]] = defaultdict(list)
+        """Begin a widening for each set of like jobs that have had empty nodes for too long."""
+        watches = self._watches
+        overdue: dict[str, list[str]] = defaultdict(list)  # by like key
         for job, empty in answer.has_room.items():
             if empty and watches.is_overdue(job) and watches.jobs[job].empty:
-                failing[pending.key_of(job)].append(job)
-        if not failing or not self._policy.max_extra_nodes:
+                overdue[self._pending.key_of(job)].append(job)
+        if not overdue or not self._policy.max_extra_nodes:
             return
-        stuck = watches.stuck()
-        nodes_of: dict[str, list[str]] = defaultdict(list)
+        chosen: dict[str, list[str]] = defaultdict(list)  # by job
         for name, use in answer.used.items():
-            nodes_of[use.job].append(name)
-        for key, jobs in failing.items():
+            chosen[use.job].append(name)
+        stuck = watches.stuck()
+        for key, jobs in overdue.items():
+            first = min((self._pending.by_id[job] for job in jobs), key=lambda job: job.rank)
             if widening := self.widenings.get(key):
                 self.widenings[key] = replace(widening, jobs=(*widening.jobs, *jobs))
-                continue
-            like = [job for job in pending.with_key(key) if job.id not in stuck]
-            overdue = set(jobs)
-            first = next(job for job in like if job.id in overdue)
-            if not first.lacks_resources:
-                continue
-            chosen, pool_of = nodes_of[first.id], self._draft.settings.pool_of
-            least = sum(shape.nodes for shape in pending.group_of[first.id].parts)
-            followers = [job.id for job in like if job.rank > first.rank]
-            self.widenings[key] = Widening(
-                jobs=(first.id, *followers),
-                pending=first.pending,
-                width=max(math.ceil(len(chosen) / first.count), least),
-                first_pools=tuple(sorted({pool_of[name] for name in chosen if name in pool_of})),
-                nodes=tuple(name for job in jobs for name in nodes_of[job] if name in pool_of),
-                since=watches.jobs[first.id].since,
-            )
+            elif first.lacks_resources:
+                like = self._pending.with_key(key)
+                later = [job.id for job in like if job.rank > first.rank and job.id not in stuck]
+                self.widenings[key] = self._new_widening(first, later, chosen)
+
+    def _new_widening(self, first: Job, later: list[str], chosen: dict[str, list[str]]) -> Widening:
+        draft, pool_of = self._draft, self._draft.settings.pool_of
+        jobs, its_nodes = (first.id, *later), chosen.get(first.id, [])
+        least = sum(shape.nodes for shape in self._pending.group_of[first.id].parts)
+        nodes = [name for job in jobs for name in chosen.get(job, ()) if name in pool_of]
+        return Widening(
+            jobs=jobs,
+            pending=first.pending,
+            width=max(math.ceil(len(its_nodes) / first.count), least),
+            first_pools=tuple(sorted({pool_of[name] for name in its_nodes if name in pool_of})),
+            nodes=tuple(name for name in nodes if draft.records[name].state is not State.OFF),
+            since=self._watches.jobs[first.id].since,
+        )
 
     def _is_due(self, widening: Widening) -> bool:
         waited = self._draft.now - max(widening.since, widening.looked_at)
@@ -129,7 +132,7 @@ class Widener:
         draft, job = self._draft, widening.jobs[0]
         widening = replace(widening, looked_at=draft.now)
         left = self._policy.max_extra_nodes - widening.extra_nodes
-        if left <= 0 or widening.step >= MOST_STEPS:
+        if left <= 0 or widening.step >= _MOST_STEPS:
             # Another search would go the same way, unless other jobs took some of this one's nodes.
             return replace(widening, untried=any(draft.nodes[name].busy for name in widening.nodes))
         candidates = find_candidates(fleet, self._pending.group_of[job], widening, self._extra_nodes())
