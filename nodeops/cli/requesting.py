@@ -180,7 +180,7 @@ def pause(settings: Settings, pool: str | None, note: str, as_json: bool) -> Non
 def resume(settings: Settings, pool: str | None, as_json: bool) -> None:
     """Lift a pause.
 
-    Also tries afresh after a pool's rest, a quota, a tripped breaker or a stuck job.
+    Also tries afresh after a pool's rest, a quota, a tripped breaker, a stuck job or unused boots.
     """
     _requests(settings).resume(pool)
     _tell_pause(reports.pause_report(pool, paused=False), as_json)
