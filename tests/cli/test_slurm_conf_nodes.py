@@ -35,6 +35,16 @@ def test_new_machines_without_names_are_cloud_nodes_and_a_queue_pool_needs_no_ho
     assert "PrologSlurmctld" not in conf.options
 
 
+def test_a_sites_own_power_saving_goes_on_for_the_nodes_outside_the_pools():
+    lines = ["PrivateData=cloud", "ResumeProgram=/bin/echo", "SuspendProgram=/bin/echo", "SuspendTime=600"]
+    with PrivateSlurm(["NodeName=ours,theirs,kept State=CLOUD"], [*lines, "SuspendExcNodes=kept"]) as slurm:
+        settings = settings_of(slurm.conf_path, q={"nodes": "ours"})
+        conf = build_conf(settings, live_if_running(settings.scheduler), slurm.dir)
+    assert [line for line in conf.lines() if "Suspend" in line or "Resume" in line] == [
+        "SuspendExcNodes=kept,ours"
+    ]
+
+
 def test_dynamic_nodes_are_left_out_and_stay_in_their_partitions():
     lines = [*POWER_SAVING, "MaxNodeCount=10", "NodeSet=fast Feature=fast"]
     lines += ["PartitionName=every Nodes=ALL Default=YES", "PartitionName=some Nodes=n1,fast"]

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from msgspec.structs import replace
 
 from nodeops.errors import SchedulerError
-from nodeops.model import OUR_MARK, CloudState, Finding, Power, SchedulerNode, SchedulerView
+from nodeops.model import NO_REASON, OUR_MARK, CloudState, Finding, Power, SchedulerNode, SchedulerView
 from nodeops.schedulers.slurm import power, traps, values
 from nodeops.schedulers.slurm.changes import UNKNOWN_NODE, Changes, changing, has, lacks
 from nodeops.schedulers.slurm.cloud_nodes import in_state
@@ -85,7 +85,8 @@ class Slurm:
                 now = standing(text.state, text.reason)
                 if has("INVALID_REG")(text):
                     changes.refused[name] = INVALID_REGISTRATION
-                elif (now.down or now.drained) and not now.claim:
+                # The caller knows that a drain whose reason Slurm has erased is ours.
+                elif (now.down or now.drained) and now.claim in ("", NO_REASON):
                     # After RESUME or UNDRAIN a node waits for a ping, and often for a backfill cycle too.
                     # IDLE skips both, but is true only of a node that answers and is empty.
                     state = text.state.replace("+CLOUD", "") if wanted[name].cloud else text.state
@@ -97,7 +98,9 @@ class Slurm:
     def park(self, nodes: Sequence[SchedulerNode], reason: str) -> None:
         with changing(self._commands, "park") as changes:
             power.step_toward_off(changes, [node for node in nodes if node.power and not node.claim])
-            with self._powered_down(changes, [node for node in nodes if not node.power], reason) as off:
+            with self._step_toward_powered_down(
+                changes, [node for node in nodes if not node.power], reason
+            ) as off:
                 doubtful = [node.name for node in off if (node.drained or node.fault) and not node.claim]
                 texts = read_nodes(self._commands, doubtful)
                 # Slurm will not undrain a node whose registration was invalid. Only FUTURE makes it forget.
@@ -118,7 +121,9 @@ class Slurm:
             with fenced(self._commands, exposed, 2 * self._timeout):
                 taken = self._allocated(exposed)
                 self._mark(changes, "DRAIN", [node for node in unmarked if node.name not in taken], reason)
-            with self._powered_down(changes, [node for node in nodes if not node.power], reason) as off:
+            with self._step_toward_powered_down(
+                changes, [node for node in nodes if not node.power], reason
+            ) as off:
                 self._mark(changes, "DRAIN", [node for node in off if not node.drained], reason)
                 self._set_down(changes, off, reason)
 
@@ -170,7 +175,7 @@ class Slurm:
             raise SchedulerError(f"job {job} is still pending: {outcome.complaint}")
 
     @contextmanager
-    def _powered_down(
+    def _step_toward_powered_down(
         self, changes: Changes, nodes: Sequence[SchedulerNode], reason: str
     ) -> Iterator[list[SchedulerNode]]:
         """Take CLOUD nodes one step toward POWERED_DOWN. Yields those that are there, and all ordinary nodes.
@@ -183,16 +188,16 @@ class Slurm:
         self._set_down(changes, on, reason)
         changes.update(_names(on), "State=POWER_DOWN", done=has("POWER_DOWN"))
 
-        going = in_state(cloud, CloudState.POWERING_DOWN)
+        powering_down = in_state(cloud, CloudState.POWERING_DOWN)
         off = in_state(cloud, CloudState.POWERED_DOWN)
-        exposed = _names(going) + [node.name for node in off if not node.down]
-        with fenced(self._commands, exposed, 2 * self._timeout):
+        at_risk = _names(powering_down) + [node.name for node in off if not node.down]
+        with fenced(self._commands, at_risk, 2 * self._timeout):
             # RESUME ends the wait for SuspendTimeout, but it lifts DOWN and DRAIN too.
-            changes.update(_names(going), "State=RESUME", done=lacks("POWERING_DOWN"))
-            off += [replace(node, down=False, drained=False) for node in going]
-            taken = self._allocated(exposed)
+            changes.update(_names(powering_down), "State=RESUME", done=lacks("POWERING_DOWN"))
+            off += [replace(node, down=False, drained=False) for node in powering_down]
+            allocated = self._allocated(at_risk)
             ordinary = [node for node in nodes if not node.cloud]
-            yield ordinary + [node for node in off if node.name not in taken]
+            yield ordinary + [node for node in off if node.name not in allocated]
 
     def _allocated(self, names: Collection[str]) -> set[str]:
         """Those that Slurm has given a job by now."""

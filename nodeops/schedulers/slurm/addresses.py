@@ -10,9 +10,11 @@ import socket
 from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
+from typing import NamedTuple
 
 from nodeops.schedulers.slurm import values
 from nodeops.schedulers.slurm.live import Live
+from nodeops.settings import Settings
 from nodeops.settings.schedulers import SchedulerBase
 
 _LOOKUPS_AT_ONCE = 32
@@ -20,7 +22,29 @@ _LOOKUP_SECONDS = 15  # for all of them together
 _DEEPEST_INCLUDE = 8
 
 
-def can_be_found(names: Collection[str], settings: SchedulerBase, live: Live | None) -> dict[str, bool]:
+class Unresolvable(NamedTuple):
+    nodes: list[str]
+    is_certain: bool  # one of them is up
+
+
+def unresolvable(settings: Settings, live: Live | None, names: Collection[str]) -> dict[str, Unresolvable]:
+    """Those of these nodes that `srun` would not find, by pool.
+
+    Some clouds register a name only while its machine runs. So if a pool has nodes that are up, and all of those
+    resolve, its other nodes are taken to be sound.
+    """
+    found = _can_be_found(names, settings.scheduler, live)
+    by_pool = {}
+    for name, pool in settings.pools.items():
+        looked_up = [node for node in pool.nodes if node in found]
+        lost = [node for node in looked_up if not found[node]]
+        up = {node for node in looked_up if live and live.is_up(node)}
+        if lost and (not up or not up.isdisjoint(lost)):
+            by_pool[name] = Unresolvable(lost, is_certain=bool(up))
+    return by_pool
+
+
+def _can_be_found(names: Collection[str], settings: SchedulerBase, live: Live | None) -> dict[str, bool]:
     """By node. One whose lookup has not ended in time is left out."""
     known = _known_hosts(settings, live)
     hosts = {name: known.get(name, name) for name in names}

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from nodeops.errors import SchedulerError
 from nodeops.schedulers.slurm import scripts, values
-from nodeops.schedulers.slurm.addresses import can_be_found
+from nodeops.schedulers.slurm.addresses import unresolvable
 from nodeops.schedulers.slurm.commands import Commands
 from nodeops.schedulers.slurm.live import Live, node_list, read_live
 from nodeops.schedulers.slurm.nodes import NodeText
@@ -81,9 +81,16 @@ def build_conf(settings: Settings, live: Live | None, folder: Path) -> Conf:
     conf.options = {"ReturnToService": "2", "TreeWidth": str(WIDEST)}
     without_names = _nodes_without_names(settings, live)
     cloud = settings.scheduler_chosen | without_names | _cloud_nodes(settings, live)
-    if cloud:
+    sets_timers = False
+    if cloud and live and not settings.scheduler_chosen and _has_own_power_saving(settings, live):
+        _add_exemption(conf, settings, live)
+    elif cloud:
+        sets_timers = True
         _add_programs(conf, settings, live, folder)
-        _add_power_saving(conf, [pool for pool in settings.pools.values() if cloud & set(pool.nodes)], live)
+        _add_timers(conf, [pool for pool in settings.pools.values() if cloud & set(pool.nodes)])
+    if cloud and (live is None or live.config.version < (23, 2)):
+        conf.options["PrivateData"] = showing_cloud_nodes(live)
+        conf.notes.append("Slurm 22.05 hides powered-down nodes without PrivateData=cloud.")
     if without_names:
         _add_addresses(conf, live)
     dynamic = live.dynamic_nodes if live else frozenset()
@@ -99,7 +106,7 @@ def build_conf(settings: Settings, live: Live | None, folder: Path) -> Conf:
         known = live.words("GresTypes") if live else []
         conf.options["GresTypes"] = ",".join(dict.fromkeys(known + kinds))
         conf.notes.append("Machines with GPUs need a gres.conf too, such as AutoDetect=nvml.")
-    conf.partitions = list(partition_lines(settings, live, has_power_saving=bool(cloud)))
+    conf.partitions = list(partition_lines(settings, live, never_suspend=sets_timers))
     return conf
 
 
@@ -108,10 +115,17 @@ def _above(seconds: float) -> int:
 
 
 def _nodes_without_names(settings: Settings, live: Live | None) -> set[str]:
-    """Those of the pools whose machines are new at each boot, and in which no node can be found by its name."""
-    pools = [pool for name, pool in settings.pools.items() if not settings.provider_of(name).is_hardware]
-    found = can_be_found([node for pool in pools for node in pool.nodes], settings.scheduler, live)
-    return {node for pool in pools if not any(map(found.get, pool.nodes)) for node in pool.nodes}
+    """The nodes whose names do not resolve. A server keeps its address, so its name belongs in DNS instead."""
+    names = [node for node, pool in settings.pool_of.items() if not settings.provider_of(pool).is_hardware]
+    return {node for each in unresolvable(settings, live, names).values() for node in each.nodes}
+
+
+def _has_own_power_saving(settings: Settings, live: Live) -> bool:
+    """Whether the site's own SuspendProgram may be looking after nodes outside the pools."""
+    program = Path(live.text("SuspendProgram"))
+    is_foreign = program.name not in ("", "true") and not scripts.is_ours(program)
+    outsiders = set(live.nodes).union(*live.members.values()) - settings.pool_of.keys()
+    return is_foreign and bool(outsiders)
 
 
 def _cloud_nodes(settings: Settings, live: Live | None) -> set[str]:
@@ -136,10 +150,7 @@ def _add_addresses(conf: Conf, live: Live | None) -> None:
 
 def _add_programs(conf: Conf, settings: Settings, live: Live | None, folder: Path) -> None:
     if not settings.scheduler_chosen:
-        # The site's own programs may serve nodes outside the pools.
-        for option in ("ResumeProgram", "SuspendProgram"):
-            if not (live and live.text(option)):
-                conf.options[option] = NO_PROGRAM
+        conf.options |= {"ResumeProgram": NO_PROGRAM, "SuspendProgram": NO_PROGRAM}
         return
     for hook, option in scripts.OPTIONS.items():
         path = scripts.path_of(folder, hook)
@@ -150,7 +161,7 @@ def _add_programs(conf: Conf, settings: Settings, live: Live | None, folder: Pat
                 conf.notes.append(f"This replaces {option}={program}{cure}.")
 
 
-def _add_power_saving(conf: Conf, pools: list[Pool], live: Live | None) -> None:
+def _add_timers(conf: Conf, pools: list[Pool]) -> None:
     conf.options |= {
         "ResumeTimeout": str(resume_timeout(pools)),
         "SuspendTimeout": str(suspend_timeout(pools)),
@@ -159,9 +170,13 @@ def _add_power_saving(conf: Conf, pools: list[Pool], live: Live | None) -> None:
         "SuspendTime": str(NEVER_SECONDS),
     }
     conf.notes.append("SuspendTime is finite only to turn power saving on. nodeops decides when a node goes.")
-    if live is None or live.config.version < (23, 2):
-        conf.options["PrivateData"] = showing_cloud_nodes(live)
-        conf.notes.append("Slurm 22.05 hides powered-down nodes without PrivateData=cloud.")
+
+
+def _add_exemption(conf: Conf, settings: Settings, live: Live) -> None:
+    others = [live.text("SuspendExcNodes")] if live.text("SuspendExcNodes") else []
+    missing = settings.pool_of.keys() - live.config.suspend_exempt_nodes
+    conf.options["SuspendExcNodes"] = ",".join([*others, node_list(missing)] if missing else others)
+    conf.notes.append("Your power saving stays as it is for the other nodes. Keep your partitions' timers.")
 
 
 def _add_nodes(

@@ -12,6 +12,7 @@ from nodeops.schedulers.slurm import values
 from nodeops.schedulers.slurm.cluster import Config, Partition, parse_config, parse_partitions
 from nodeops.schedulers.slurm.commands import Commands, hostlists
 from nodeops.schedulers.slurm.nodes import NodeText, read_nodes
+from nodeops.schedulers.slurm.states import standing
 
 _PLAIN_HOSTLIST = re.compile(r"(?:[^\[\],]++(?:\[[0-9,-]++\])?(?:,|$))++")
 
@@ -60,6 +61,9 @@ class Live:
 
     def flags(self, node: str) -> set[str]:
         return set(self.nodes[node].state.replace("*", "").split("+"))
+
+    def is_up(self, node: str) -> bool:
+        return node in self.nodes and standing(self.nodes[node].state, "").up
 
     @cached_property
     def dynamic_nodes(self) -> frozenset[str]:

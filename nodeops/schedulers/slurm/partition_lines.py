@@ -8,7 +8,7 @@ from nodeops.schedulers.slurm.live import Live, node_list
 from nodeops.settings import Settings
 
 
-def partition_lines(settings: Settings, live: Live | None, has_power_saving: bool) -> Iterator[str]:
+def partition_lines(settings: Settings, live: Live | None, never_suspend: bool) -> Iterator[str]:
     exclusive_nodes = {node for pool in settings.pools.values() if pool.exclusive for node in pool.nodes}
     exclusive_now = {name for name, each in live.partitions.items() if each.exclusive} if live else set()
     members = _members(settings, live, exclusive_nodes, exclusive_now)
@@ -19,7 +19,7 @@ def partition_lines(settings: Settings, live: Live | None, has_power_saving: boo
             words.append("Default=YES")
         if name in exclusive_now or not exclusive_nodes.isdisjoint(nodes):
             words.append("OverSubscribe=EXCLUSIVE")
-        if has_power_saving:
+        if never_suspend:
             words.append("SuspendTime=INFINITE")
         yield " ".join(words)
 

@@ -15,7 +15,7 @@ _OUR_FAILURES = (errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM, socket
 
 
 def current_endpoints(nodes: Collection[NodeText], usual_port: int) -> dict[str, tuple[str, int]]:
-    """The address and port of each node, but for those whose address has passed to another node's machine.
+    """The address and port of each node, except those whose address has passed to another node's machine.
 
     A cloud may give a destroyed machine's address to the next one at once. Slurm then shows it for both nodes,
     and the slurmd that answers there is the one that started later.

@@ -11,6 +11,7 @@ from tests.system.site.slurm import SiteSlurm
 
 COMMON = ["ReturnToService=2", "TreeWidth=65533", "PrivateData=cloud"]
 POWER_SAVING = ["ResumeProgram=/bin/true", "SuspendProgram=/bin/true", "SuspendTime=315360000"]
+POWER_SAVING += ["ResumeTimeout=960"]
 PARTITION = "PartitionName=main Nodes=ALL Default=YES"
 ADDRESSES = {"n1": "10.77.0.11", "n2": "10.77.0.12"}
 
@@ -107,7 +108,8 @@ def test_cloud_dns_is_named_with_its_fix_when_the_names_do_not_resolve():
 def test_cloud_nodes_in_a_queue_pool_need_power_saving_and_on_an_old_slurm_cloud_reg_addrs():
     with site_with("NodeName=n[1-2] RealMemory=500 State=CLOUD") as site:
         site.resolve()
-        first, *others = site.findings()
+        first, timeout, *others = site.findings()
+        assert timeout.startswith("warning: ResumeTimeout=60 is below") and timeout.endswith("=960")
         assert first.startswith("error: power saving is off") and "SuspendProgram=/bin/true" in first
         assert ["cloud_reg_addrs" in finding for finding in others] == [True] * (slurm_version() < (23, 11))
 
