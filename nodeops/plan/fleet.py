@@ -189,7 +189,7 @@ class Fleet:
         state = record.state
         if state is State.BLACKLISTED:
             return "blacklisted"
-        if node.claim and not parking.has_lost_our_reason(record, node):
+        if node.claim:
             return "claimed by an administrator"
         if state is State.OFF:
             if parking.runs_unknown_machine(record, node):
