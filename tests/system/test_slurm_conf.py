@@ -1,6 +1,7 @@
 import json
 import re
 
+from tests.slurm_version import slurm_version
 from tests.system.cluster import Cluster
 
 
@@ -14,7 +15,9 @@ def test_slurm_accepts_the_lines_check_finds_nothing_and_a_job_runs_through_the_
     with Cluster(
         ["NodeName=c1", "NodeName=x1", "NodeName=q1"], settings={"pools": pools}, start=False
     ) as cluster:
-        slurm, options = cluster.slurm, ["--write-scripts", str(cluster.dir / "the hooks")]
+        # From 26.05 a space ends a power program's path.
+        folder = cluster.dir / ("the hooks" if slurm_version() < (26, 5) else "hooks")
+        slurm, options = cluster.slurm, ["--write-scripts", str(folder)]
         for hook in ("prolog", "epilog"):
             site = cluster.dir / f"site {hook}"
             site.write_text(f"#!/bin/sh\necho {hook} $SLURM_JOB_ID >> {cluster.dir}/calls\n")

@@ -76,6 +76,12 @@ def _program_traps(
         return
     except OSError:
         mode = 0
+    if not stat.S_ISREG(mode) and action.arguments and scripts.is_ours(Path(value)):
+        text = f"Slurm ends the path at its first space, so it cannot run {named}"
+        yield Finding(
+            SCHEDULER, level, text, "run `nodeops slurm-conf --write-scripts` on a folder with no space"
+        )
+        return
     if not stat.S_ISREG(mode):
         yield Finding(SCHEDULER, level, f"{named} does not exist", cure)
         return

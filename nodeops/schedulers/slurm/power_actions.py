@@ -1,4 +1,7 @@
-"""From 26.05, a power program's option may name a `PowerAction` line of slurm.conf, in place of a path."""
+"""From 26.05, a power program's option may name a `PowerAction` line of slurm.conf, in place of a path.
+
+Either may also give the program arguments, so a space ends its path.
+"""
 
 import re
 import shlex
@@ -20,9 +23,12 @@ class PowerAction(NamedTuple):
 
 def action_of(live: Live, value: str) -> PowerAction | None:
     """What a power program's option runs, be it a path or a name. None if the name's line cannot be read here."""
-    if live.config.version >= (26, 5) and "/" not in value:
+    if live.config.version < (26, 5):
+        return PowerAction(Path(value))
+    if "/" not in value:
         return _find(live, value)
-    return PowerAction(Path(value))
+    program, *arguments = value.split()
+    return PowerAction(Path(program), tuple(arguments))
 
 
 def _find(live: Live, name: str) -> PowerAction | None:

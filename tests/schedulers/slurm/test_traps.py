@@ -233,6 +233,13 @@ def test_the_program_of_a_power_action_is_checked(tmp_path):
     assert suspend.startswith("warning SuspendProgram=down (/bin/false) runs on the nodes")
 
 
+def test_a_folder_with_a_space_is_an_error_where_slurm_takes_the_rest_for_arguments(found, tmp_path):
+    program = scripts.write_scripts(settings_of(tmp_path), tmp_path / "the hooks", {})[0]
+    assert found(SLURM_VERSION="25.11.1", ResumeProgram=program) == []
+    [finding] = found(SLURM_VERSION="26.05.1", ResumeProgram=program)
+    assert re.match("error .*first space.*=> .*folder with no space", finding)
+
+
 def test_a_power_action_whose_line_cannot_be_read_is_not_taken_for_a_path(found):
     assert found(SLURM_VERSION="26.05.1", SLURM_CONF="/no/such/slurm.conf", ResumeProgram="up") == []
 
