@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from nodeops.model import CpuLayout, Gres, Hardware, Processors, Shape
 from tests.schedulers.slurm.rig import rig_of
+from tests.slurm_version import slurm_version
 from tests.waiting import wait_for
 
 PLAIN = Shape(partitions=("main",), memory_per_cpu_mb=100)
@@ -29,6 +30,7 @@ def rig():
         "PartitionName=whole Nodes=n[1-3] OverSubscribe=EXCLUSIVE",
         "PartitionName=urgent Nodes=g1 PriorityTier=5 Hidden=YES",
         "PartitionName=closed Nodes=n1 State=DOWN",
+        "PartitionName=shrinking Nodes=n[1-3]",
     ]
     files = {"gres.conf": "NodeName=g1 Name=gpu Type=a100 File=/dev/null,/dev/zero\n"}
     with rig_of(nodes, conf, files=files) as rig:
@@ -84,6 +86,9 @@ def test_hardware_is_read_from_slurm(rig):
     ],
 )
 def test_a_job_has_the_shape_that_it_asked_for(rig, options, differences):
+    if differences.get("max_nodes") == 0 and slurm_version() >= (26, 5):
+        # It now says outright that a job cannot use more nodes than it has tasks.
+        differences = differences | {"max_nodes": differences["tasks"]}
     group, _ = rig.wanted(rig.slurm.submit("true", *shlex.split(options)))
     assert group.parts == (replace(PLAIN, **differences),)
 
@@ -131,9 +136,12 @@ def test_a_dependent_job_is_blocked_until_the_other_ends(rig):
     wait_for(lambda: rig.wanted(second))
 
 
-@pytest.mark.parametrize(("option", "reason"), [("-n100", "PartitionConfig"), ("-N5", "PartitionNodeLimit")])
-def test_a_job_too_big_for_the_cluster_is_left_for_the_planner_to_report(rig, option, reason):
-    job = rig.slurm.submit("true", option)
+@pytest.mark.parametrize(("option", "reason"), [("-n12", "PartitionConfig"), ("-N3", "PartitionNodeLimit")])
+def test_a_job_too_big_for_its_partition_is_left_for_the_planner_to_report(rig, option, reason):
+    # 24.11 refuses such a job at once, so the partition shrinks only after the job is accepted.
+    rig.update("PartitionName=shrinking", "Nodes=n[1-3]")
+    job = rig.slurm.submit("true", "-p", "shrinking", option)
+    rig.update("PartitionName=shrinking", "Nodes=n1")
     wait_for(lambda: rig.slurm.run("squeue", "-hj", job, "-o%r").stdout.strip() == reason)
     assert rig.wanted(job)
 
