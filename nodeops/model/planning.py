@@ -100,7 +100,7 @@ class BootWatch(Struct, frozen=True, omit_defaults=True):
     refused: bool = False  # its job stayed pending although it was in service
     reason: str = ""  # the scheduler's for that, if it gave one
     job_ran: bool = False  # its job, or a task of it, started on another node
-    broke: bool = False  # its boot failed, or it died
+    broke: bool = False  # its boot failed or it died, or another node of its job did
     stopped_at: float = 0
 
 
@@ -123,7 +123,7 @@ class UnusedBoots(Struct, frozen=True, omit_defaults=True):
     seconds: float = 0
     cost: float = 0
     reason: str = ""  # the last that the scheduler gave while a node was up
-    by_scheduler: bool = False  # the scheduler chose the nodes, so nothing is held back
+    by_scheduler: bool = False  # the scheduler chose the nodes
     waiting: dict[str, int] = {}  # some of the like jobs -> their pending tasks, by which a start is noticed
     seen_at: float = 0  # when one of them was last pending
 
@@ -141,7 +141,7 @@ class Memory(Struct, frozen=True, omit_defaults=True):
     widenings: dict[str, Widening] = {}  # by `like_key`
     wrong_pools: dict[str, WrongPools] = {}  # by `like_key`
     boots: dict[str, BootWatch] = {}  # by node
-    unused_boots: dict[str, UnusedBoots] = {}  # by `like_key`; "job ID" or "pool NAME" if the scheduler chose
+    unused_boots: dict[str, UnusedBoots] = {}  # by `like_key` or `request_key`
 
 
 class Snapshot(Struct, frozen=True):

@@ -14,7 +14,7 @@ from nodeops.model import Cause, SchedulerNode
 from nodeops.model.planning import BootWatch
 from nodeops.plan.draft import Draft
 from nodeops.plan.fleet import Fleet
-from nodeops.plan.pending import PendingJobs, job_number
+from nodeops.plan.pending import PendingJobs, job_number, request_key
 
 # A job that the scheduler requeues as it launches holds its node for less than this.
 _LAUNCH_SECONDS = 60
@@ -39,8 +39,11 @@ class BootWatches:
             if node and not watch.stopped_at and self._has_machine(name) and self._has_run_work(watch, node):
                 outcomes.used.append((self.by_node.pop(name), node))
         self._note_successes(outcomes)
+        self.by_node = {
+            name: self._updated(name, watch, fails_to_start) for name, watch in self.by_node.items()
+        }
+        self._excuse_incomplete_jobs()
         for name, watch in list(self.by_node.items()):
-            watch = self.by_node[name] = self._updated(name, watch, fails_to_start)
             # The nodes that are traded for others in one widening are all one try, so they wait for its end.
             if watch.stopped_at and watch.job not in widened:
                 del self.by_node[name]
@@ -58,10 +61,8 @@ class BootWatches:
         by_scheduler = record.pool in fleet.scheduler_pools or job not in self._pending.by_id
         if not by_scheduler:
             key = self._pending.key_of(job)
-        elif job:
-            key = f"job {job}"
-        elif record.is_wished(True, self._draft.now):
-            key = f"pool {record.pool}"
+        elif job or record.is_wished(True, self._draft.now):
+            key = request_key(job, record.pool)
         else:
             return
         price = self._draft.settings.pools[record.pool].price_per_hour
@@ -88,6 +89,14 @@ class BootWatches:
         for name, watch in self.by_node.items() if ran else ():
             if watch.key in keys:
                 self.by_node[name] = replace(watch, refused=False, job_ran=watch.job_ran or watch.job in jobs)
+
+    def _excuse_incomplete_jobs(self) -> None:
+        """A job cannot use the nodes that the scheduler chose for it if one of them never came up."""
+        lost = (each for each in self.by_node.values() if each.stopped_at and (each.broke or not each.up_at))
+        keys = {watch.key for watch in lost if watch.by_scheduler and watch.job}
+        for name, watch in self.by_node.items() if keys else ():
+            if watch.key in keys:
+                self.by_node[name] = replace(watch, broke=True)
 
     def _updated(self, name: str, watch: BootWatch, fails_to_start: Callable[[str], bool]) -> BootWatch:
         draft = self._draft
@@ -123,8 +132,8 @@ class BootWatches:
         return replace(watch, job=like[0].id if like else "")
 
     def _was_in_vain(self, watch: BootWatch) -> bool:
-        if watch.broke:
-            return False  # The pool's breaker counts those.
+        if watch.broke or not watch.up_at:
+            return False  # The pool's breaker or its rest deals with those.
         if watch.by_scheduler:
             return not watch.job or self._pending.awaits_nodes(watch.job)
         if not watch.refused:

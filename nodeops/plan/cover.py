@@ -70,18 +70,17 @@ class Cover:
     def explain(self, jobs: Collection[str], reason: str) -> None:
         self.held_back.update(dict.fromkeys(jobs, reason))
 
-    def waits(self) -> list[Wait]:
-        """`waiting`, with the reasons of `held_back` in place of the packing's."""
+    def with_own_reasons(self, waits: tuple[Wait, ...]) -> tuple[Wait, ...]:
+        """The same waits, with the reasons of `held_back` in place of any other."""
         if not self.held_back:
-            return self.waiting
-        reasons = {job: wait.reason for wait in self.waiting for job in wait.jobs} | self.held_back
-        for wait in self.impossible:
-            for job in wait.jobs:
-                reasons.pop(job, None)
+            return waits
+        impossible = {job for wait in self.impossible for job in wait.jobs}
+        reasons = {job: wait.reason for wait in waits for job in wait.jobs}
+        reasons |= {job: reason for job, reason in self.held_back.items() if job not in impossible}
         by_reason: dict[str, list[str]] = {}
         for job, reason in reasons.items():
             by_reason.setdefault(reason, []).append(job)
-        return [Wait(tuple(jobs), reason) for reason, jobs in by_reason.items()]
+        return tuple(Wait(tuple(jobs), reason) for reason, jobs in by_reason.items())
 
 
 @dataclass(frozen=True, slots=True)

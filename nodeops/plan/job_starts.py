@@ -24,6 +24,9 @@ class JobStarts:
         self._boots = BootWatches(draft, pending)
         self._guard = BootGuard(draft, pending)
 
+    def why_not_wake(self, job: str, pool: str) -> str:
+        return self._guard.why_not_wake(job, pool)
+
     def before_packing(self, fleet: Fleet) -> tuple[Queue, Exceptions]:
         """The queue as the packing should see it."""
         self._widener.keep_nodes(fleet)

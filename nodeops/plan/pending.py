@@ -24,6 +24,11 @@ def like_key(group: JobGroup, owner: str) -> str:
     return f"{_digest(group.parts)} {owner}"
 
 
+def request_key(job: str, pool: str) -> str:
+    """Stands in for `like_key` where the scheduler chooses the nodes. OAR may ask for one and name no job."""
+    return f"job {job}" if job else f"pool {pool}"
+
+
 def owner_in(key: str) -> str:
     return key.partition(" ")[2]
 

@@ -39,7 +39,7 @@ def plan(snapshot: Snapshot, settings: Settings, now: float) -> Plan:
     report_waste(draft, answer.used)
 
     impossible = tuple(Wait(wait.jobs, f"can never run: {wait.reason}") for wait in answer.impossible)
-    waiting = (*answer.waits(), *impossible, *snapshot.scheduler.queue.blocked)
+    waiting = answer.with_own_reasons((*answer.waiting, *impossible, *snapshot.scheduler.queue.blocked))
     strays, strays_seen = roster.strays(draft)
     weights, our_weights = weights_to_set(draft)
     prices = snapshot.memory.prices | {name: pool.price_per_hour for name, pool in settings.pools.items()}
@@ -66,7 +66,7 @@ def _resize(draft: Draft, starts: JobStarts) -> Cover:
     """The order is the order of claims on the budget."""
     fleet = Fleet(draft)
     demand.start_requested(fleet)
-    waking.wake_requested(fleet)
+    waking.wake_requested(fleet, starts.why_not_wake)
     demand.keep_minimums(fleet)
     queue, exceptions = starts.before_packing(fleet)
     answer = demand.serve_queue(fleet, queue, exceptions)

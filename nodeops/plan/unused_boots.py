@@ -15,7 +15,7 @@ from nodeops.model.planning import BootWatch, FailedTries, UnusedBoots
 from nodeops.plan.boot_outcomes import Outcomes
 from nodeops.plan.cover import Cover
 from nodeops.plan.draft import Draft
-from nodeops.plan.pending import PendingJobs, job_number, name_jobs, owner_in
+from nodeops.plan.pending import PendingJobs, job_number, name_jobs, owner_in, request_key
 
 _HOUR, _DAY = 3600, 24 * 3600
 _MOST_RECORDS = _MOST_JOBS = 1000
@@ -32,6 +32,17 @@ class BootGuard:
         refreshed = {key: self._refreshed(key, record) for key, record in earlier.items()}
         self.records = {key: record for key, record in refreshed.items() if not self._is_over(record)}
         self._held: dict[str, list[str]] = defaultdict(list)  # by reason
+
+    def why_not_wake(self, job: str, pool: str) -> str:
+        """Why the scheduler's request for a node must wait. Empty if it need not."""
+        record = self.records.get(request_key(job, pool))
+        tries = record.jobs.get(job, _NO_TRIES) if record else _NO_TRIES
+        if record is None or self._draft.now >= self._next_try(tries):
+            return ""
+        reason = f"{_waste(record)}; {self._response(tries)}"
+        if job:
+            self._held[reason].append(job)
+        return reason
 
     def allowances(self, left_out: set[str]) -> dict[str, int]:
         """For each job that is held back, how many of its tasks may have nodes booted: often none."""
@@ -161,12 +172,14 @@ class BootGuard:
         if count < min(_TRIES_UNTIL_ALERT, self._policy.max_unused_tries):
             return
         last_at = max(tries.last_at for tries in (record.tries, *record.jobs.values()))
-        if record.by_scheduler:
-            is_waiting = any(self._pending.awaits_nodes(job) for job in record.jobs)
-            response = "the scheduler chooses these nodes, so nodeops goes on booting them; see its log"
-        else:
+        worst = max((record.tries, *record.jobs.values()), key=self._next_try)
+        response = self._response(worst)
+        if not record.by_scheduler:
             is_waiting = bool(record.jobs or record.waiting)
-            response = self._response(max((record.tries, *record.jobs.values()), key=self._next_try))
+        elif record.last_job:
+            is_waiting = self._pending.awaits_nodes(record.last_job)
+        else:
+            is_waiting = self._draft.now < self._next_try(worst)
         if is_waiting or self._draft.now < last_at + _HOUR:
             self._draft.alert("unused boots", f"{_subject(key, record)}: {_waste(record)}; {response}")
 
@@ -192,7 +205,7 @@ class BootGuard:
         next_try = self._next_try(tries)
         cure = "remove the cause, then run `nodeops resume`"
         if self._draft.now >= next_try:
-            return "nodes are now booted for a few of these jobs at a time, and for more as those start"
+            return "nodes are now booted for one job at a time, and for more as those start"
         if self._is_stopped(tries):
             return f"no more are booted, but for one try a day; {cure}"
         minutes = (next_try - self._draft.now) // 60 + 1

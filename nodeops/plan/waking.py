@@ -1,6 +1,7 @@
 """Carries out the choices of a scheduler that wakes nodes itself, and keeps those choices within the limits."""
 
 from collections import Counter, defaultdict
+from collections.abc import Callable
 
 from nodeops.lifecycle import State
 from nodeops.model import NodeRecord, Power, SchedulerNode
@@ -19,8 +20,11 @@ def may_give_back(node: SchedulerNode, settings: Settings) -> bool:
     return all(job.requeueable and job.restarts < settings.policy.max_requeues for job in node.jobs)
 
 
-def wake_requested(fleet: Fleet) -> None:
-    """Boot the nodes that the scheduler is waking, all of a job's or none."""
+def wake_requested(fleet: Fleet, why_not: Callable[[str, str], str]) -> None:
+    """Boot the nodes that the scheduler is waking, all of a job's or none.
+
+    `why_not(job, pool)` tells if earlier boots for the same request went unused, so that it must wait.
+    """
     draft = fleet.draft
     requests: dict[tuple[str, str], list[NodeRecord]] = defaultdict(list)
     for record, node, pool in draft.unsettled():
@@ -31,7 +35,7 @@ def wake_requested(fleet: Fleet) -> None:
             continue
         name, job = record.name, _job_of(node)
         reason = f"the scheduler wants it for job {job}" if job else "the scheduler wants it"
-        if name in fleet.rolls[record.pool].draining:
+        if name in fleet.rolls[record.pool].draining and not _why_hold(draft, job, [record], why_not):
             fleet.win_back(name, reason, job)
         if record.state is State.OFF:
             if _is_free(fleet, record, node):
@@ -40,7 +44,12 @@ def wake_requested(fleet: Fleet) -> None:
         elif job or not node.power:
             fleet.kept[name] = reason
     for (job, _), records in requests.items():
-        _answer(fleet, job, records)
+        if reason := _why_hold(draft, job, records, why_not):
+            # The job is not given back, since Slurm would wake another node for it at once.
+            for record in records:
+                draft.notes[record.name] = f"the scheduler wants it, and it waits: {reason}"
+        else:
+            _answer(fleet, job, records)
 
 
 def withhold_beyond_limits(fleet: Fleet) -> None:
@@ -73,6 +82,14 @@ def is_wanted(draft: Draft, record: NodeRecord, node: SchedulerNode) -> bool:
 
 def _job_of(node: SchedulerNode) -> str:
     return node.jobs[0].id if node.jobs else node.planned_for
+
+
+def _why_hold(draft: Draft, job: str, records: list[NodeRecord], why_not: Callable[[str, str], str]) -> str:
+    """At ResumeTimeout Slurm requeues a node's jobs, or ends them if it cannot. No other job may suffer that."""
+    placed = [each for record in records for each in draft.nodes[record.name].jobs]
+    if any(each.id != job or not each.requeueable for each in placed):
+        return ""
+    return why_not(job, records[0].pool)
 
 
 def _is_free(fleet: Fleet, record: NodeRecord, node: SchedulerNode) -> bool:

@@ -5,9 +5,9 @@ from itertools import cycle, pairwise
 import pytest
 
 from nodeops.lifecycle import State
-from nodeops.model import PlacedJob, Power
+from nodeops.model import FailureKind, PlacedJob, Power
 from tests.plan.scene import HOUR, Cloud, PassiveScene
-from tests.plan.test_waking import Saving
+from tests.plan.test_waking import BATCH, SRUN, Saving
 from tests.plan.world.world import TICK, World
 
 LIMIT = "Slurm says: SomeLimit"
@@ -315,23 +315,48 @@ def switched_off(scene, **changes):
     return scene.node("a0", up=False, **changes)
 
 
-def test_a_job_for_which_slurm_wakes_a_node_again_and_again_raises_the_alert():
+def fails_to_launch(scene):
+    """Slurm wakes a0 for job 7, requeues the job as it launches, and lets the node go ten minutes after its boot."""
+    assert scene.wake("a0").run([]).started == ["a0"]
+    scene.answer(["a0"]).join("a0").run(after=59)
+    scene.blocked = {"7": "its begin time has not come"}
+    scene.node("a0", jobs=(), allocated=False, last_busy=scene.now).run(after=1)
+    assert scene.node("a0", power=Power.HALTING).run(after=540).drained == ["a0"]
+    scene.blocked = {}
+    return switched_off(scene, power=Power.OFF)
+
+
+def test_a_job_for_which_slurm_wakes_a_node_again_and_again_is_slowed_and_then_stopped():
     scene = Saving(price_per_hour=6)
-    for boots in (1, 2, 3):
-        assert scene.wake("a0").run([]).started == ["a0"]
-        scene.answer(["a0"]).join("a0").run(after=59)
-        # The launch fails, and Slurm requeues the job.
-        scene.blocked = {"7": "its begin time has not come"}
-        scene.node("a0", jobs=(), allocated=False, last_busy=scene.now).run(after=1)
-        assert scene.node("a0", power=Power.HALTING).run(after=540).drained == ["a0"]
-        assert (ALERT in scene.alerts) == (boots > 1)
-        switched_off(scene, power=Power.OFF)
+    assert ALERT not in fails_to_launch(scene).alerts
+    assert ALERT in fails_to_launch(scene).alerts
+    assert not scene.wake("a0").run(after=590).started and not scene.work
+    assert "the next try is within 1m" in scene.why("7") and scene.why("7") in scene.why("a0")
+    scene.now += 10
+    fails_to_launch(scene)
+    assert not scene.wake("a0").run(after=HOUR).started
     assert scene.alerts[ALERT].startswith(
         "job 7: 3 boots that the scheduler asked for went unused, at a cost of 3.00"
     )
-    scene.blocked = {}
-    scene.wake("a0").run().answer(["a0"]).join("a0").run()
-    assert ALERT not in scene.run(after=120).alerts
+    assert "no more are booted" in scene.why("7")
+    assert scene.run(after=23 * HOUR).started == ["a0"]
+    assert ALERT not in scene.answer(["a0"]).join("a0").run().run(after=120).alerts
+
+
+@pytest.mark.parametrize("placed", [(SRUN,), (BATCH, PlacedJob("8"))])
+def test_a_node_is_woken_all_the_same_if_waiting_would_end_a_job_or_delay_another(placed):
+    scene = fails_to_launch(fails_to_launch(Saving()))
+    assert scene.wake("a0").node("a0", jobs=placed).run().started == ["a0"]
+
+
+def test_a_job_is_not_blamed_for_its_nodes_when_the_provider_refuses_one_of_them():
+    scene = Saving()
+    assert scene.wake("a0 a1").run([]).started == ["a0", "a1"]
+    scene.answer(["a0"]).answer(["a1"], FailureKind.OUT_OF_CAPACITY).join("a0").run()
+    scene.blocked = {"7": "its begin time has not come"}
+    scene.node("a0 a1", jobs=(), allocated=False, power=Power.HALTING)
+    assert scene.run(after=30).drained == ["a0"]
+    assert not scene.memory.unused_boots
 
 
 def test_short_jobs_for_which_slurm_wakes_nodes_leave_no_count():
@@ -344,7 +369,7 @@ def test_short_jobs_for_which_slurm_wakes_nodes_leave_no_count():
 
 
 @pytest.mark.parametrize("subject", ["job 7", "pool a"])
-def test_a_node_that_oar_plans_on_or_asks_for_again_and_again_in_vain_raises_the_alert(subject):
+def test_a_node_that_oar_plans_on_or_asks_for_again_and_again_in_vain_stays_off(subject):
     scene = PassiveScene(idle_timeout=100)
     scene.blocked = {"7": "OAR has not planned it to start soon"}
     for _ in range(2):
@@ -353,3 +378,7 @@ def test_a_node_that_oar_plans_on_or_asks_for_again_and_again_in_vain_raises_the
         assert scene.answer(["a0"]).join("a0").run().run(after=200).drained == ["a0"]
         switched_off(scene, down=True, ours="off", registration="")
     assert scene.alerts[ALERT].startswith(f"{subject}: 2 boots that the scheduler asked for went unused")
+    scene = scene.node("a0", planned_for="7") if subject == "job 7" else scene.wish("a0", True)
+    assert not scene.run().started and "the next try is within 10m" in scene.why("a0")
+    assert ("went unused" in scene.why("7")) == (subject == "job 7")
+    assert scene.node("a0", planned_for="8").run().started == ["a0"]
