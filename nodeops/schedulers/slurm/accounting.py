@@ -22,6 +22,7 @@ _MOST_USERS_TO_NAME = 300
 _OPTIONS_SECONDS = 30
 # A slurmdbd that does not answer holds up the whole read, so it is not asked again soon.
 _RETRY_SECONDS = 300
+_PASSING_FAILURE_SECONDS = 120
 
 _ASSOCIATION = re.compile(
     r"^ClusterName=\S+ Account=(.*?) UserName=(?:(\S+)\(([0-9]+)\))? Partition=(\S*) (.*)", re.MULTILINE
@@ -97,25 +98,35 @@ class Accounting:
 
 
 class AccountingReader:
-    """A failure here does not fail the read. Jobs are then judged by Slurm's own reasons alone."""
-
     def __init__(self, commands: Commands) -> None:
         self._commands = commands
         self._options: dict[str, QosOptions] = {}
         self._options_expire = 0.0
+        self._has_answered = False
+        self._failing_since: float | None = None
         self._next_warning: dict[str, float] = {}
 
     def read(self, users: Collection[str]) -> Accounting | None:
-        """Every account and QOS, and at least the associations of these users."""
+        """Every account and QOS, and at least the associations of these users.
+
+        A new failure fails the whole read, or one lost answer would boot nodes for every barred job. A failure
+        that lasts gives None, or no job would get a node at all.
+        """
         only = [f"users={','.join(sorted(users))}"] if 0 < len(users) <= _MOST_USERS_TO_NAME else []
         try:
             text = self._commands.output(
                 "scontrol", "--oneliner", "show", "assoc_mgr", "flags=assoc,qos", *only
             )
-            return parse_accounting(text, self._options_of)
+            accounting = parse_accounting(text, self._options_of)
         except (SchedulerError, ValueError) as error:
+            if self._failing_since is None:
+                self._failing_since = time.monotonic()
+            if self._has_answered and time.monotonic() < self._failing_since + _PASSING_FAILURE_SECONDS:
+                raise SchedulerError(f"cannot read Slurm's accounting limits: {error}") from None
             self.warn("Slurm's accounting limits", error)
             return None
+        self._has_answered, self._failing_since = True, None
+        return accounting
 
     def warn(self, what: str, cause: object) -> None:
         if time.monotonic() >= self._next_warning.get(what, 0):

@@ -144,7 +144,8 @@ class LimitChecker:
         return self._weigh_time(limit, size, qos)
 
     def _weigh_time(self, limit: Limit, size: JobSize, qos: str) -> tuple[bool, int]:
-        if not (options := self._accounting.options(qos)) or options.usage_factor == 0:
+        options = self._accounting.options(qos)
+        if not options or options.usage_factor == 0:
             return False, 0
         factor = options.usage_factor if options.usage_factor_safe else 1
         minutes = int(size.minutes * factor)

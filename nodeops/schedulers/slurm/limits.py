@@ -29,6 +29,14 @@ class Kind(Enum):
     JOB_MIN_TRES = auto()
 
 
+_ON_TIME = (
+    Kind.RUNNING_TRES_MINUTES,
+    Kind.TOTAL_TRES_MINUTES,
+    Kind.TOTAL_MINUTES,
+    Kind.JOB_MINUTES,
+    Kind.JOB_TRES_MINUTES,
+)
+
 # By scontrol's name for each field: sacctmgr's name, which administrators know, and what it limits.
 _Fields = dict[str, tuple[str, Kind]]
 _GROUP: _Fields = {
@@ -109,9 +117,13 @@ class LimitFinder:
         ]
         scaled = self._scaled(of_associations, names)
 
+        limits = (*in_force, *scaled)
+        if any(limit.kind in _ON_TIME for limit in limits) and not self._accounting.options(qos):
+            # The QOS's UsageFactor could change them.
+            return Applicable(tuple(limit for limit in limits if limit.kind not in _ON_TIME))
         reaches_root = bool(associations) and not associations[-1].parent
         all_kept = len(scaled) == len(of_associations) and _keys(in_force) == _keys(of_qos)
-        return Applicable((*in_force, *scaled), complete=reaches_root and all_kept)
+        return Applicable(limits, complete=reaches_root and all_kept)
 
     def _in_order(self, names: list[str]) -> list[str] | None:
         """The partition's QOS and the job's, the stronger first. None if the job's flags are not known."""

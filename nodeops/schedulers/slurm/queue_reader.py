@@ -26,11 +26,9 @@ class QueueReader:
         table: Table,
         around: Surroundings,
         now: float,
-        nodes: Mapping[str, SchedulerNode] | None = None,
-        holders: Holders | None = None,
+        nodes: Mapping[str, SchedulerNode],
+        holders: Holders,
     ) -> Queue:
-        nodes = nodes or {}
-        holders = holders or Holders(table, None, nodes)
         limits = self._limits(table, around, nodes, holders) if "limits" in around.config.enforces else None
         throttled = any("%" in job for job in table.cells[:: table.width])
         running_tasks = holders.by_array if throttled else {}

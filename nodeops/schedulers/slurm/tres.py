@@ -8,7 +8,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from math import ceil
 
-from nodeops.model import Hardware
+from nodeops.model import Hardware, Shape
 from nodeops.schedulers.slurm import values
 from nodeops.schedulers.slurm.demand import Demand
 from nodeops.schedulers.slurm.jobs import Request
@@ -44,8 +44,7 @@ class NodeSizes:
 def parse_totals(text: str) -> dict[str, int]:
     """squeue's `cpu=2,mem=1G,gres/gpu=1`, with memory in megabytes as in the limits."""
     totals = {}
-    for term in values.words(text):
-        tres, _, amount = term.rpartition("=")
+    for tres, amount in values.totals(text).items():
         in_megabytes = tres == "mem" or tres.startswith("bb/")
         totals[tres] = values.megabytes(amount) if in_megabytes else values.number(amount)
     return totals
@@ -55,63 +54,71 @@ class JobSize:
     """A pending job's size in one partition. Raises ValueError if the request cannot be understood."""
 
     def __init__(
-        self, request: Request, demand: Demand, sizes: NodeSizes, whole_partition_nodes: bool
+        self, request: Request, demand: Demand, sizes: NodeSizes, partition_is_exclusive: bool
     ) -> None:
-        shapes = demand.parts
-        self._sizes = sizes
-        self.exclusive = whole_partition_nodes or any(shape.exclusive for shape in shapes)
-        self.minutes = ceil((values.seconds(request.min_time) or values.seconds(request.time_limit)) / 60)
-        self.minutes = self.minutes or _UNLIMITED_MINUTES
+        self._shapes, self._sizes = demand.parts, sizes
+        self._in_several_partitions = "," in request.partitions
+        self.exclusive = partition_is_exclusive or any(shape.exclusive for shape in self._shapes)
+        self.minutes = _least_minutes(request)
 
-        least = parse_totals(request.totals)
+        least = self._least = parse_totals(request.totals)
         # For --mem=0 squeue guesses at a node's memory. For several partitions it uses the first one's defaults.
-        if "," in request.partitions or any(shape.all_memory for shape in shapes):
+        if self._in_several_partitions or any(shape.all_memory for shape in self._shapes):
             least.pop("mem", None)
             least.pop("billing", None)
         # How many of the largest nodes it would fill.
         self.node_share = max((least.get(tres, 0) / most for tres, most in sizes.most.items()), default=0)
-        nodes = least["node"] = max(least.get("node", 1), ceil(self.node_share))
-        self.most_nodes = max(nodes, _most_nodes(demand))
-        self._least_per_node = {tres: amount // self.most_nodes for tres, amount in least.items()}
-        if len(shapes) == 1:
-            for gres in shapes[0].gres_per_node:
-                for tres in {f"gres/{gres.name}", f"gres/{gres.name}:{gres.type}"} & least.keys():
-                    self._least_per_node[tres] = max(self._least_per_node[tres], gres.count)
-            if "mem" in least:
-                self._least_per_node["mem"] = max(self._least_per_node["mem"], shapes[0].memory_per_node_mb)
+        least["node"] = max(least.get("node", 1), ceil(self.node_share))
+        self._most_nodes = max(least["node"], _most_nodes(demand))
+
+        self._asked_per_node = _asked_per_node(self._shapes[0]) if len(self._shapes) == 1 else {}
         if self.exclusive:
             # With --threads-per-core, Slurm may count only the threads that the job uses.
             cpus = sizes.least_cpus // (sizes.most_cpu_step if values.number(request.threads) else 1)
-            least["cpu"] = max(least.get("cpu", 0), nodes * cpus)
-            self._least_per_node["cpu"] = max(self._least_per_node.get("cpu", 0), cpus)
-        self._least = least
-
-        self._has_gres = any(s.gres_per_node or s.gres_per_job or s.gres_per_task for s in shapes)
-        self._is_plain = (
-            not any(shape.min_cpus_per_node for shape in shapes) and "," not in request.partitions
-        )
+            least["cpu"] = max(least.get("cpu", 0), least["node"] * cpus)
+            self._asked_per_node["cpu"] = cpus
 
     def least(self, tres: str) -> int:
         return self._least.get(tres, 0)
 
     def least_per_node(self, tres: str) -> int:
-        return self._least_per_node.get(tres, 0)
+        if tres not in self._least:
+            return 0
+        return max(self._least[tres] // self._most_nodes, self._asked_per_node.get(tres, 0))
 
     def most(self, tres: str) -> int | None:
         """None where it cannot be told."""
         if tres == "node":
-            return self.most_nodes
-        if self.exclusive:
-            return None  # It is counted for all that its nodes have.
-        if tres.startswith("gres/") and not self._has_gres:
-            return self.least(tres)
+            return self._most_nodes
         if tres.startswith("license/"):
-            return self.least(tres) or None
-        # A job with GRES may be given more CPUs and memory, by DefCpuPerGPU and the like.
-        fixed = self.most_nodes == self.least("node") and self._is_plain
-        if tres in ("cpu", "mem") and tres in self._least and fixed and not self._has_gres:
+            return self.least(tres)
+        # An exclusive job is counted for all that its nodes have. GRES may bring CPUs and memory with them.
+        if self.exclusive or any(s.gres_per_node or s.gres_per_job or s.gres_per_task for s in self._shapes):
+            return None
+        if tres.startswith("gres/"):
+            return self.least(tres)
+        may_grow = (
+            self._most_nodes > self.least("node")
+            or self._in_several_partitions
+            or any(shape.min_cpus_per_node or shape.layout for shape in self._shapes)
+        )
+        if tres in ("cpu", "mem") and tres in self._least and not may_grow:
             return self.least(tres) * self._sizes.most_cpu_step
         return None
+
+
+def _least_minutes(request: Request) -> int:
+    """Backfill may shorten a job down to its --time-min."""
+    if seconds := values.seconds(request.min_time) or values.seconds(request.time_limit):
+        return ceil(seconds / 60)
+    return _UNLIMITED_MINUTES if request.time_limit == "UNLIMITED" else 1
+
+
+def _asked_per_node(shape: Shape) -> dict[str, int]:
+    asked = {"mem": shape.memory_per_node_mb}
+    for gres in shape.gres_per_node:
+        asked[f"gres/{gres.name}"] = asked[f"gres/{gres.name}:{gres.type}"] = gres.count
+    return asked
 
 
 def _most_nodes(demand: Demand) -> int:

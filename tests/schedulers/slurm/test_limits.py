@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import pytest
 
+from nodeops.sandbox.daemon import SandboxError
 from nodeops.schedulers.slurm import Slurm
 from nodeops.schedulers.slurm.limit_checks import names_a_limit
 from nodeops.settings.schedulers import SlurmSettings
@@ -209,37 +210,38 @@ def run_cases(cases, enforce):
             slurm.start_node(node, wait=False)
         slurm.wait(lambda: set(slurm.run("sinfo", "-hN", "-o%T").stdout.split()) == {"drained"})
         slurm.run("scontrol", "update", "NodeName=ALL", "State=RESUME")
-        for account, count in started_once_settled(slurm).items():
+        for account, count in started_once_settled(slurm, named).items():
             outcomes[account].started = count
     for name, outcome in outcomes.items():
         outcome.why = re.sub(rf"\b{name}", "X", outcome.why)
     return dict(zip(cases, outcomes.values(), strict=True))
 
 
-def started_once_settled(slurm):
+def started_once_settled(slurm, cases):
     """Waits until Slurm has started every job or named a limit for it, and counts the started by account."""
+    started, undecided = Counter(), []
 
-    def rows():
-        shown = slurm.run("squeue", "-h", "-o%a %T %i %r").stdout
-        return [line.split(" ", 3) for line in shown.splitlines()]
-
-    def undecided():
+    def is_settled():
+        rows = [line.split(" ", 3) for line in slurm.run("squeue", "-h", "-o%a %T %i %r").stdout.splitlines()]
+        started.clear()
+        started.update(account for account, state, _, _ in rows if state != "PENDING")
         # Slurm gives no reason for a heterogeneous job that a limit holds back.
-        return [
+        undecided[:] = [
             (account, reason)
-            for account, state, job, reason in rows()
-            if state == "PENDING"
-            and "+" not in job
-            and not names_a_limit(reason)
-            and reason != "JobArrayTaskLimit"
+            for account, state, job, reason in rows
+            if state == "PENDING" and "+" not in job
+            if not names_a_limit(reason) and reason != "JobArrayTaskLimit"
         ]
+        # A job in two partitions shows the limit of one until Slurm has tried the other.
+        undecided.extend((name, "too few") for name, case in cases.items() if started[name] < case.starts)
+        return not undecided
 
     try:
-        slurm.wait(lambda: not undecided(), 30)
-    except Exception as error:
-        error.add_note(f"undecided: {undecided()}")
+        slurm.wait(is_settled, 60)
+    except SandboxError as error:
+        error.add_note(f"undecided: {undecided}")
         raise
-    return Counter(account for account, state, _, _ in rows() if state != "PENDING")
+    return started
 
 
 @pytest.fixture(scope="module")

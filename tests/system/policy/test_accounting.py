@@ -1,8 +1,7 @@
-"""The whole service under accounting limits and array throttles."""
+"""The whole service under accounting limits."""
 
 import pytest
 
-from nodeops.programs import find_program
 from tests.accounting import AccountedSlurm
 from tests.system.cluster import Cluster
 
@@ -15,7 +14,6 @@ def site():
     cluster = Cluster(start=False)
     cluster.slurm = AccountedSlurm(NODES, ["GresTypes=gpu"], files=FILES)
     with cluster:
-        cluster.gates.wrap("sacctmgr", find_program("sacctmgr"))
         cluster.slurm.add_qos("narrow", "MaxTRESPerJob=node=2")
         cluster.slurm.add_account("spent", "GrpTRESMins=cpu=0")
         cluster.slurm.add_account("lab", "QOS=normal,narrow", "MaxJobs=2")
