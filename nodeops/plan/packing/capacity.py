@@ -1,5 +1,7 @@
 """What one node has, as a vector of numbers from which jobs subtract."""
 
+from collections.abc import Sequence
+
 from nodeops.model import Gres, Hardware, SchedulerNode, Shape
 
 # A node's resources: its counters of devices, then of CPUs under a limit, then its CPUs, then memory.
@@ -64,10 +66,10 @@ class Capacity:
                 count = min(count, free[index] // each)
         return count
 
-    def cpu_limits(self, shape: Shape) -> list[int]:
+    def cpu_limits(self, shape: Shape) -> Sequence[int]:
         """The counters that a job's CPUs count against. With a choice, it is taken to get the most generous."""
         if not (self._by_partition or self._by_reservation):
-            return []
+            return ()
         choices = [
             [self._by_partition.get(name) for name in shape.partitions if name in self.hardware.partitions]
         ]

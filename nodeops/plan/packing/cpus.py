@@ -1,27 +1,26 @@
 """How many of a node's CPUs a job takes, given the node's sockets, cores and threads."""
 
 import sys
+from functools import lru_cache
 
 from nodeops.model import CpuLayout, Hardware, Processors, Shape
 
-_ANY_LAYOUT = CpuLayout()
-
 
 class CpuRule:
-    """One shape on one kind of hardware. A job that uses only some threads of a core takes up the others too."""
+    """One layout of tasks on one kind of hardware. A job that uses some threads of a core takes up the rest too."""
 
-    __slots__ = ("_cores_per_task", "_hardware", "_per_core", "_shape", "_used_per_core", "most_tasks")
-
-    def __init__(self, shape: Shape, hardware: Hardware) -> None:
-        layout, per_task = shape.layout or _ANY_LAYOUT, max(shape.cpus_per_task, 1)
+    def __init__(self, layout: CpuLayout, per_task: int, exclusive: bool, hardware: Hardware) -> None:
         processors = hardware.processors
-        self._shape, self._hardware = shape, hardware
+        self._layout, self._exclusive, self._hardware = layout, exclusive, hardware
         self._per_core = per_core = processors.cpus_per_core if processors else 1
         self._used_per_core = min(
             per_core, layout.threads_per_core or per_core, layout.tasks_per_core * per_task or per_core
         )
         # With one task a core, the last core of a task is not shared with the next task.
         self._cores_per_task = -(-per_task // self._used_per_core) if layout.tasks_per_core == 1 else 0
+        # `--cores-per-socket=4` wants four free cores on a socket, however few the job then uses.
+        cores = max(layout.min_sockets, 1) * max(layout.min_cores_per_socket, 1)
+        self.least_free = min(cores * per_core, hardware.cpus)
         self.most_tasks = sys.maxsize
         if processors and not _has_layout(processors, layout):
             self.most_tasks = 0
@@ -38,14 +37,24 @@ class CpuRule:
 
     def charged(self, wanted: int, taken: int) -> int:
         """The CPUs for which memory per CPU is due."""
-        processors, layout = self._hardware.processors, self._shape.layout
-        if self._shape.exclusive:
+        processors, layout = self._hardware.processors, self._layout
+        if self._exclusive:
             taken = self._hardware.cpus
         elif processors and not processors.charges_whole_cores:
             return wanted
-        if layout and layout.threads_per_core:
+        if layout.threads_per_core:
             return taken // self._per_core * min(layout.threads_per_core, self._per_core)
         return taken
+
+
+def cpu_rule(shape: Shape, hardware: Hardware) -> CpuRule:
+    return _shared_rule(shape.layout, max(shape.cpus_per_task, 1), shape.exclusive, hardware)
+
+
+@lru_cache(maxsize=4096)
+def _shared_rule(layout: CpuLayout | None, per_task: int, exclusive: bool, hardware: Hardware) -> CpuRule:
+    """A large queue has thousands of pairs of shape and hardware, but few that differ in these."""
+    return CpuRule(layout or CpuLayout(), per_task, exclusive, hardware)
 
 
 def _has_layout(processors: Processors, layout: CpuLayout) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from nodeops.plan.packing.capacity import Capacity, Vector
-from nodeops.plan.packing.cpus import CpuRule
+from nodeops.plan.packing.cpus import cpu_rule
 from nodeops.plan.packing.resources import Ask, Load, ceiling, copies, fraction, holds
 
 
@@ -27,13 +27,14 @@ class Fit:
     def __init__(self, ask: Ask, capacity: Capacity) -> None:
         self.ask = ask
         self.capacity = capacity
-        self._cpus = CpuRule(ask.shape, capacity.hardware)
-        self._cpu_limits = [] if ask.lenient else capacity.cpu_limits(ask.shape)
+        self._cpus = cpu_rule(ask.shape, capacity.hardware)
+        self._cpu_limits = () if ask.lenient else capacity.cpu_limits(ask.shape)
         self._system_cpus = capacity.system_cpus if ask.lenient else 0
         self._needs: dict[Load, Vector | None] = {}
         self._most: dict[Vector, Load] = {}
-        self.least = self.need(ask.least) or ()
-        self.even = even = self.need(ask.even)
+        least = self._work_out_need(ask.least)
+        self.least = least or ()
+        self.even = even = least if not least or ask.even == ask.least else self._work_out_need(ask.even)
         # Of an even share, on an empty node.
         self.copies = copies(capacity.whole, even) if even else 0
         self.fraction = fraction(capacity.whole, even) if even else 1
@@ -55,6 +56,8 @@ class Fit:
         shape, hardware, tasks = ask.shape, capacity.hardware, load[0]
         if tasks > self._cpus.most_tasks or shape.tmp_per_node_mb > hardware.tmp_mb:
             return None
+        if ask.has_devices and not capacity.counters:
+            return None
         counters, gpus = [0] * (len(capacity.whole) - 2), 0
         if ask.has_devices:
             devices = ask.devices(load)
@@ -72,14 +75,15 @@ class Fit:
             counters[index] = cpus
         memory = 0
         if hardware.memory_mb is not None:
-            memory = ask.memory(wanted if ask.lenient else self._cpus.charged(wanted, cpus), gpus)
+            is_rounded = shape.memory_per_cpu_mb and not ask.lenient
+            memory = ask.memory(self._cpus.charged(wanted, cpus) if is_rounded else wanted, gpus)
             if memory > hardware.memory_mb:
                 return None
             if shape.all_memory:
                 memory = hardware.memory_mb
         elif 0 < hardware.unshared_memory_mb < ask.memory(cpus=1, gpus=0) and not ask.lenient:
             return None
-        return capacity.whole if shape.exclusive else (*counters, cpus, memory)
+        return capacity.whole if shape.exclusive else (*counters, max(cpus, self._cpus.least_free), memory)
 
     def _count_devices(self, devices: dict[tuple[str, str], int], counters: list[int]) -> bool:
         """Fill in the counters. False if the node has too few."""

@@ -42,6 +42,12 @@ def test_twelve_tasks_take_as_many_nodes_as_their_layout_needs(shape, nodes):
     assert Cluster().pool("n", 20, **THREADED).boots(job(tasks=12, max_nodes=0, **shape)) == {"n": nodes}
 
 
+def test_a_job_that_asks_for_cores_per_socket_needs_them_free():
+    cluster = Cluster().pool("n", 2, **THREADED).set("n0", Tier.ON, used_cpus=6)
+    assert cluster.boots(job()) == {}
+    assert cluster.boots(job(layout=CpuLayout(min_cores_per_socket=2))) == {"n": 1}
+
+
 def test_cpus_per_gpu_follow_the_gpus_from_node_to_node():
     cluster = Cluster().pool("n", 8, cpus=8, gres=(Gres("gpu", 4),))
     assert cluster.boots(job(gres_per_job=(Gres("gpu", 6),), cpus_per_gpu=4, max_nodes=0)) == {"n": 3}
