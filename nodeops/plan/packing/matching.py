@@ -1,5 +1,7 @@
 """Matches a shape to the kinds of node that could run it, and to the sets of them that one job may mix."""
 
+from msgspec.structs import replace
+
 from nodeops.model import Hardware, Network, Shape
 from nodeops.plan.packing.capacity import Capacity
 from nodeops.plan.packing.fit import Fit, fit_of
@@ -100,9 +102,12 @@ def _relaxed(shape: Shape, matcher: Matcher) -> _Match | None:
         kinds = [
             k for k in matcher.fleet.kinds if k.name not in excluded and admits(shape, k.capacity.hardware)
         ]
-    for lenient in (False, True):
+    asks = [Ask(shape), Ask(replace(shape, layout=None))]
+    if shape.is_estimate:
+        asks.append(Ask(replace(shape, max_nodes=0)))
+    for ask in (*asks, Ask(shape, lenient=True)):
         for within_network in (True, False) if matcher.has_networks else (False,):
-            match = _Match(Ask(shape, lenient), kinds, within_network, any_reservation)
+            match = _Match(ask, kinds, within_network, any_reservation)
             if match.could_hold_it():
                 return match
     return None

@@ -33,6 +33,11 @@ class Ask:
     def __init__(self, shape: Shape, lenient: bool = False) -> None:
         if lenient:
             shape = replace(shape, layout=None, cpus_per_gpu=0, slices_of_one_device=False)
+        if lenient and shape.is_estimate:
+            # Only its least number of nodes is sure, and what it needs of each.
+            shape = replace(
+                shape, tasks=1, gres_per_job=tuple(replace(g, count=1) for g in shape.gres_per_job)
+            )
         self.shape, self.lenient = shape, lenient
         self.spread = tuple(gres for gres in shape.gres_per_job if gres.count > 0)
         devices = [gres.count for gres in self.spread]

@@ -49,6 +49,13 @@ class Demand:
         parts = (replace(self.parts[0], max_nodes=self.node_limit),)
         return Demand(parts, self.licences, self.tier, self.node_limit)
 
+    def unconfirmed(self) -> "Demand":
+        """For a job that may spread, if scontrol has not said whether it does. It must not be called impossible."""
+        if not self.may_spread:
+            return self
+        parts = (replace(self.parts[0], is_estimate=True),)
+        return Demand(parts, self.licences, self.tier, self.node_limit)
+
 
 def judge_request(request: Request, around: Surroundings) -> Demand:
     """What we can tell without Slurm's reason. Raises ValueError if the request cannot be understood."""

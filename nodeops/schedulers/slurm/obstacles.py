@@ -65,6 +65,8 @@ def partition_obstacle(request: Request, nodes: int, partition: Partition) -> st
         return f"it asks for more time than partition {partition.name} allows"
     if 0 < partition.max_nodes < nodes:
         return f"it asks for more nodes than partition {partition.name} allows"
+    if max(nodes, values.number(request.max_nodes), values.number(request.tasks)) < partition.min_nodes:
+        return f"it asks for fewer nodes than partition {partition.name} requires"
     return ""
 
 

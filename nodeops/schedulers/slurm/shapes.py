@@ -131,6 +131,7 @@ def _by_count(shape: Shape, constraint: Constraint) -> tuple[Shape, ...]:
             tasks=ceil(shape.tasks * count / nodes),
             gres_per_job=tuple(replace(g, count=ceil(g.count * count / nodes)) for g in shape.gres_per_job),
             features=() if choices == ANY else choices,
+            is_estimate=shape.tasks > nodes or bool(shape.gres_per_job),  # Slurm need not deal them evenly
         )
         for choices, count in kinds
     )

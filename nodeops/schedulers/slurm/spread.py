@@ -14,6 +14,9 @@ class SpreadFinder:
         self._commands = commands
         self._known: dict[str, bool] = {}
 
+    def is_known(self, job: str) -> bool:
+        return job in self._known
+
     def unlimited(self, jobs: Sequence[str]) -> set[str]:
         """Those of these jobs that are known to have no most nodes. The first ones are asked about first."""
         known = {job: self._known[job] for job in jobs if job in self._known}
