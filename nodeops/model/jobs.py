@@ -54,6 +54,7 @@ class Shape(Struct, frozen=True, omit_defaults=True, cache_hash=True):
     magnetic_reservations: tuple[str, ...] = ()  # it names none, but may run in any one of these
     cpus_per_gpu: int = 0
     layout: CpuLayout | None = None
+    wants_most_nodes: bool = False  # `-N2-4` takes as many as are free, though two would do
     is_estimate: bool = False  # its `max_nodes`, or its share of a job's tasks, may be wrong
     slices_of_one_device: bool = False  # on each node, its shards must all come from the same GPU
 

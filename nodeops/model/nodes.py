@@ -19,7 +19,6 @@ class Processors(Struct, frozen=True):
 
     sockets: int
     cores_per_socket: int
-    threads_per_core: int
     cpus_per_core: int  # 1 where the scheduler counts only cores, whatever threads they have
     charges_whole_cores: bool = True  # memory per CPU is also due for the threads that a job leaves idle
 

@@ -70,9 +70,9 @@ class Fit:
             return None
         cpus = min(cpus, hardware.cpus)
         for index in self._cpu_limits:
-            if (hardware.cpus if shape.exclusive else cpus) > capacity.whole[index]:
+            if (hardware.cpus if shape.exclusive else wanted) > capacity.whole[index]:
                 return None
-            counters[index] = cpus
+            counters[index] = min(cpus, capacity.whole[index])
         memory = 0
         if hardware.memory_mb is not None:
             is_rounded = shape.memory_per_cpu_mb and not ask.lenient

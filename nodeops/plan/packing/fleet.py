@@ -9,11 +9,15 @@ from nodeops.plan.cover import Offer, Tier
 from nodeops.plan.packing.capacity import Capacity
 from nodeops.plan.packing.shelves import PromisedShelf, Shelf
 
+_MOST_NETWORKS_TIMES_SHAPES = 25_000
+
 
 class Kind:
     """Nodes that no waiting job can tell apart."""
 
-    def __init__(self, offers: list[Offer], capacity: Capacity, budget: Budget, seen: int) -> None:
+    def __init__(
+        self, offers: list[Offer], capacity: Capacity, budget: Budget, seen: int, by_network: bool
+    ) -> None:
         node, pool = offers[0].node, offers[0].pool
         allowance = None if pool is None else budget.pools.get(pool)
         self.offers = offers
@@ -26,7 +30,7 @@ class Kind:
         self.reservations = node.reservations
         # The reservations whose jobs may use it, with "" for jobs that are in none.
         self.open_to = tuple(dict(node.hardware.cpus_by_reservation)) or node.reservations or ("",)
-        self.network = node.network
+        self.network = node.network if by_network else None
         self.coming_reservations = frozenset(node.coming_reservations)
         self.name = node.name  # of one node, which stands for them all
         self.seen = seen  # its place in the caller's order of preference
@@ -147,6 +151,7 @@ class Fleet:
 
 def _kinds(offers: Sequence[Offer], queue: Queue, budget: Budget) -> list[Kind]:
     marks = _marks(queue)
+    by_network = _heeds_networks(offers, queue)
     alike: dict[object, list[Offer]] = {}
     for offer in offers:
         node = offer.node
@@ -157,7 +162,7 @@ def _kinds(offers: Sequence[Offer], queue: Queue, budget: Budget) -> list[Kind]:
             node.weight,
             node.reservations,
             node.coming_reservations,
-            node.network,
+            by_network and node.network,
             mark,
         )
         if (members := alike.get(key)) is None:
@@ -170,11 +175,17 @@ def _kinds(offers: Sequence[Offer], queue: Queue, budget: Budget) -> list[Kind]:
         hardware = members[0].node.hardware
         if hardware not in capacities:
             capacities[hardware] = Capacity(hardware)
-        kinds.append(Kind(members, capacities[hardware], budget, seen))
+        kinds.append(Kind(members, capacities[hardware], budget, seen, by_network))
     if len(kinds) > 1:
         # Not by the order of the offers, which may change as nodes boot.
         kinds.sort(key=lambda k: (k.dearness, k.whole[-2:], min([offer.node.name for offer in k.offers])))
     return kinds
+
+
+def _heeds_networks(offers: Sequence[Offer], queue: Queue) -> bool:
+    """Each network splits the kinds, and each shape is matched to each kind. Past a bound, that costs too much."""
+    networks = {offer.node.network for offer in offers}
+    return len(networks) * len(queue.groups) <= _MOST_NETWORKS_TIMES_SHAPES
 
 
 def _marks(queue: Queue) -> dict[str, tuple[object, ...]] | None:

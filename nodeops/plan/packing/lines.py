@@ -11,8 +11,6 @@ from nodeops.plan.cover import Exceptions
 from nodeops.plan.packing.fleet import Fleet
 from nodeops.plan.packing.matching import Matcher, Part
 
-__all__ = ["Line", "Matcher", "Part", "lines_of"]
-
 
 class Line:
     """Like jobs in rank order. A unit is one job, or one task of an array."""

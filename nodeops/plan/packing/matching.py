@@ -36,7 +36,7 @@ class Matcher:
 class Part:
     """One shape, and where it may run."""
 
-    __slots__ = ("ask", "fits", "required", "scopes")
+    __slots__ = ("ask", "fits", "required", "scopes", "scopes_as_asked")
 
     def __init__(self, shape: Shape, matcher: Matcher, alone: bool) -> None:
         kinds = matcher.allowed(shape)
@@ -45,8 +45,9 @@ class Part:
             match = _Match(relaxed.ask, kinds, relaxed.within_network)
         self.ask, self.fits, self.required = match.ask, match.fits, match.required
         self.scopes = [matcher.fleet.scope(mix, alone or shape.exclusive) for mix in match.mixes]
+        self.scopes_as_asked = self.scopes  # in the order of the job's partitions and features
         if len(self.scopes) > 1:
-            self.scopes.sort(key=lambda scope: scope.kinds[0].dearness)
+            self.scopes = sorted(self.scopes, key=lambda scope: scope.kinds[0].dearness)
 
 
 class _Match:

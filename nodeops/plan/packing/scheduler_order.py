@@ -130,7 +130,7 @@ def _select(line: Line, room: _Room, may_grow: bool = True) -> dict[_Node, Vecto
     """What a job would take of each of its nodes."""
     needs: dict[_Node, Vector] = {}
     for part in line.parts:
-        for scope in part.scopes:
+        for scope in part.scopes_as_asked:
             candidates = [
                 (node, part.fits[node.kind].most(free))
                 for node, free in room.items()
@@ -147,8 +147,7 @@ def _select(line: Line, room: _Room, may_grow: bool = True) -> dict[_Node, Vecto
 def _choose(part: Part, candidates: list[tuple[_Node, Load]], may_grow: bool) -> list[tuple[_Node, Load]]:
     """The first nodes that hold the job. If it may not have that many, Slurm leaves out the smallest and retries."""
     ask, shape = part.ask, part.ask.shape
-    # `-N2-4` takes as many nodes as it can get.
-    wanted = max(shape.max_nodes, ask.nodes) if may_grow and shape.tasks <= ask.nodes else ask.nodes
+    wanted = max(shape.max_nodes, ask.nodes) if may_grow and shape.wants_most_nodes else ask.nodes
     required = [each for each in candidates if each[0].kind in part.required]
     if len(required) < len(part.required):
         return []

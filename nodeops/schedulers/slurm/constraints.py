@@ -59,7 +59,7 @@ def _term(tokens: list[str], constraint: Constraint, depth: int) -> Choices:
 
 
 def _tidy(choices: list[tuple[str, ...]]) -> Choices:
-    distinct = {tuple(sorted(set(features))) for features in choices}
+    distinct = dict.fromkeys(tuple(sorted(set(features))) for features in choices)
     if len(distinct) > _MOST_CHOICES:
         raise ValueError(f"the constraint has over {_MOST_CHOICES} alternatives")
-    return tuple(sorted(distinct))
+    return tuple(distinct)  # in the user's order, in which Slurm tries `[a|b]`

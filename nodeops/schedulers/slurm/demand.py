@@ -46,14 +46,14 @@ class Demand:
         return max([shape.tasks, *(gres.count for gres in shape.gres_per_job)]) > shape.max_nodes
 
     def spread(self) -> "Demand":
-        parts = (replace(self.parts[0], max_nodes=self.node_limit),)
+        parts = (replace(self.parts[0], max_nodes=self.node_limit, wants_most_nodes=False),)
         return Demand(parts, self.licences, self.tier, self.node_limit)
 
     def unconfirmed(self) -> "Demand":
         """For a job that may spread, if scontrol has not said whether it does. It must not be called impossible."""
         if not self.may_spread:
             return self
-        parts = (replace(self.parts[0], is_estimate=True),)
+        parts = (replace(self.parts[0], is_estimate=True, wants_most_nodes=False),)
         return Demand(parts, self.licences, self.tier, self.node_limit)
 
 

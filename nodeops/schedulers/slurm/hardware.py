@@ -31,7 +31,7 @@ class HardwareParser:
 
     def _parse(self, processors: tuple[str, ...], sizes: tuple[str, ...], lists: tuple[str, ...]) -> Hardware:
         config = self._config
-        cpus, usable, sockets, cores, threads = (int(text or 0) for text in processors)
+        cpus, usable, sockets, cores = (int(text or 0) for text in processors)
         memory, system_memory, tmp = (int(text or 0) for text in sizes)
         gres, features, partitions = lists
         usable = usable or cpus
@@ -46,8 +46,8 @@ class HardwareParser:
             gres=self._gres(gres),
             features=tuple(sorted(values.words(features.strip()))),
             partitions=its_partitions,
-            processors=Processors(sockets, cores, threads, cpus_per_core, config.whole_cores),
-            unshared_memory_mb=0 if config.shares_memory else memory - system_memory,
+            processors=Processors(sockets, cores, cpus_per_core, config.whole_cores),
+            unshared_memory_mb=0 if config.shares_memory else memory,
             cpus_by_partition=tuple(
                 (name, limit)
                 for name, limit in self._rules.cpus_by_partition

@@ -31,7 +31,7 @@ _RECORD = re.compile(
     rf"{_SKIP}   NodeAddr=(\S+) NodeHostName=\S+(?: BcastAddr=\S+)?(?: Port=(\d+))?.*\n"
     rf"{_SKIP}   RealMemory=(\d+) AllocMem=(\d+) \S+ Sockets=(\d+).*\n"
     r"(?:   (?!State=)(?:.*MemSpecLimit=(\d+))?.*\n)*?"
-    r"   State=(\S+) ThreadsPerCore=(\d+) TmpDisk=(\d+) Weight=(\d+).*\n"
+    r"   State=(\S+) ThreadsPerCore=\d+ TmpDisk=(\d+) Weight=(\d+).*\n"
     r"(?:   (?!Partitions=|BootTime=).*\n)*(?:   Partitions=(\S*).*\n)?"
     rf"{_SKIP}   BootTime=\S+ SlurmdStartTime=(\S+)"
     r"(?:\s+LastBusyTime=(?:([0-9]+)(?!\S))?(?:.* SuspendTime=(\S+))?)?"
@@ -56,7 +56,6 @@ class NodeText(NamedTuple):
     sockets: str
     system_memory: str
     state: str
-    threads_per_core: str
     tmp: str
     weight: str
     partitions: str
@@ -119,7 +118,7 @@ def scheduler_nodes(
         # The node's own flag lags behind the reservation by some seconds.
         state = standing(f"{text.state}+MAINTENANCE" if name in maintained else text.state, text.reason)
         hardware = parse_hardware(
-            (text.cpus, text.usable_cpus, text.sockets, text.cores_per_socket, text.threads_per_core),
+            (text.cpus, text.usable_cpus, text.sockets, text.cores_per_socket),
             (text.memory, text.system_memory, text.tmp),
             (text.gres, text.features, text.partitions),
         )

@@ -54,6 +54,8 @@ def parse_shapes(
         cpus_per_gpu=cpus_per_gpu,
         layout=_layout(request),
     )
+    if _is_range(shape, config, partitions):
+        shape = replace(shape, wants_most_nodes=True)
     asks_for_slices = any(gres.name in GPU_SLICES for gres in (*shape.gres_per_node, *shape.gres_per_task))
     if asks_for_slices and not config.shards_span_gpus:
         shape = replace(shape, slices_of_one_device=True)
@@ -81,6 +83,13 @@ def _tasks(request: Request, cpus_per_task: int, cpus_per_gpu: int) -> int:
     # NumCPUs is no guide when Slurm has changed the CPUs per task, for --cpus-per-gpu or for MaxMemPerCPU.
     # 22.05 leaves it as it was, and later releases add the CPUs of each GPU.
     return tasks if cpus_per_gpu else max(tasks, cpus // cpus_per_task)
+
+
+def _is_range(shape: Shape, config: Config, partitions: Sequence[Partition]) -> bool:
+    """Whether the user gave a range of nodes. For `-n8` on an older Slurm, `Demand.spread` takes this back."""
+    # From 26.05, `-n8` reads as 1 to 8 nodes, or to the partition's limit.
+    implied = {shape.tasks, *(gres.count for gres in shape.gres_per_job), *(p.max_nodes for p in partitions)}
+    return shape.max_nodes > shape.nodes and (config.version < (25, 5) or shape.max_nodes not in implied)
 
 
 def _is_exclusive(request: Request, config: Config, partitions: Sequence[Partition]) -> bool:
@@ -120,7 +129,9 @@ def _by_count(shape: Shape, constraint: Constraint) -> tuple[Shape, ...]:
     kinds = [(both(constraint.choices, choices), count) for choices, count in constraint.counted if count]
     nodes = max(shape.nodes, sum(count for _, count in kinds))
     if others := nodes - sum(count for _, count in kinds):
-        kinds.append((constraint.choices, others))
+        # The other nodes of `[a*1&b*1]` must have one of those features too, while those of `a*1` need none.
+        any_counted = tuple(choice for choices, _ in kinds for choice in choices)
+        kinds.append((any_counted if len(kinds) > 1 else constraint.choices, others))
     if shape.required and len(kinds) > 1:
         raise ValueError("it both names nodes and counts them by feature")
     return tuple(
@@ -128,6 +139,7 @@ def _by_count(shape: Shape, constraint: Constraint) -> tuple[Shape, ...]:
             shape,
             nodes=count,
             max_nodes=count,
+            wants_most_nodes=False,
             tasks=ceil(shape.tasks * count / nodes),
             gres_per_job=tuple(replace(g, count=ceil(g.count * count / nodes)) for g in shape.gres_per_job),
             features=() if choices == ANY else choices,

@@ -11,7 +11,7 @@ from nodeops.model import CpuLayout, Gres, Network, Processors
 from nodeops.plan.cover import Tier
 from tests.plan.packing.cluster import Cluster, job
 
-THREADED = {"cpus": 8, "cpu_step": 2, "memory_mb": 8000, "processors": Processors(2, 2, 2, 2)}
+THREADED = {"cpus": 8, "cpu_step": 2, "memory_mb": 8000, "processors": Processors(2, 2, 2)}
 GPUS_AND_SHARDS = (Gres("gpu", 2), Gres("shard", 8, part_of="gpu"))
 
 
@@ -98,7 +98,7 @@ def test_a_job_that_names_several_reservations_runs_in_any():
 
 
 def test_a_job_that_waits_for_a_reservation_to_end_boots_no_node_that_it_cannot_use():
-    cluster = Cluster().pool("two", 1, **THREADED).pool("one", 1, cpus=8, processors=Processors(1, 8, 1, 1))
+    cluster = Cluster().pool("two", 1, **THREADED).pool("one", 1, cpus=8, processors=Processors(1, 8, 1))
     change_nodes(cluster, "two0", reservations=("others",))
     assert cluster.boots(job(layout=CpuLayout(min_sockets=2))) == {}
 
@@ -119,7 +119,7 @@ def test_an_early_job_that_would_take_a_later_ones_nodes_is_allowed_for():
 
 def test_a_job_that_needs_the_cores_kept_for_the_system_is_not_impossible():
     """`--core-spec=0` may use them, and so may any job under select/linear."""
-    cluster = Cluster().pool("n", 2, cpus=3, processors=Processors(1, 4, 1, 1))
+    cluster = Cluster().pool("n", 2, cpus=3, processors=Processors(1, 4, 1))
     assert cluster.boots(job(cpus=4)) == {"n": 1}
     assert cluster.boots(job(tasks=8, max_nodes=0)) == {"n": 2}
     assert cluster.cover(job(cpus=5)).impossible
@@ -128,6 +128,12 @@ def test_a_job_that_needs_the_cores_kept_for_the_system_is_not_impossible():
 def test_a_job_with_fewer_gpus_than_it_needs_nodes_is_not_impossible():
     cluster = Cluster().pool("n", 2, cpus=4, gres=(Gres("gpu", 2),))
     assert cluster.boots(job(tasks=8, max_nodes=0, gres_per_job=(Gres("gpu", 1),))) == {"n": 2}
+
+
+def test_a_job_whose_node_count_is_an_estimate_spreads_if_it_must():
+    cluster = Cluster().pool("n", 4, cpus=4)
+    assert cluster.cover(job(tasks=8)).impossible
+    assert cluster.boots(job(tasks=8, is_estimate=True)) == {"n": 2}
 
 
 @settings(deadline=None)

@@ -36,6 +36,7 @@ def shared():
         "Epilog={dir}/epilog",
         "PartitionName=main Nodes=ALL Default=YES",
         "PartitionName=capped Nodes=g[1-2] MaxCPUsPerNode=4",
+        "PartitionName=pairs Nodes=a[1-2] MinNodes=2",
         "PartitionName=lean Nodes=g[1-2] MaxMemPerCPU=1000",
     ]
     files = {
@@ -105,6 +106,7 @@ def lab(shared):
         (["--gres=lustre:1", "--gres=lustre:1"], {"a": 1}),
         (["--gpus-per-task=1 -n2 --cpus-per-gpu=4", "--gres=gpu:1"], {"g": 2}),
         (["-n4 --ntasks-per-gpu=2"], {"g": 1}),
+        (["-p pairs,capped"], {"g": 1}),  # `pairs` has cheaper nodes, but takes no job of one node
         (["-p capped -n6"], {"g": 2}),
         (["-p lean -n4 --ntasks-per-node=2 --mem=5000"], {"g": 2}),  # Slurm raises its CPUs per task
     ],
