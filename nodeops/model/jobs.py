@@ -22,6 +22,7 @@ class CpuLayout(Struct, frozen=True, omit_defaults=True):
     threads_per_core: int = 0  # a core must have this many, and the job uses no more
     tasks_per_core: int = 0  # at most
     tasks_per_socket: int = 0  # at most
+    system_cores: int = 0  # of each node, which it leaves to the system
 
 
 class Shape(Struct, frozen=True, omit_defaults=True, cache_hash=True):

@@ -54,19 +54,21 @@ def answer(rehearsal: Rehearsal, lines: Sequence[Line], throttled: list[str], bu
     return cover
 
 
-def note_held_back(cover: Cover) -> None:
+def note_held_back(cover: Cover, has_other_kinds: bool) -> None:
     """The scheduler may be keeping a job's room for a wider job ahead of it.
 
-    On empty nodes such a job is then not stuck, so it is not watched. Beside running jobs it still is, so that
-    it gets nodes of its own if it does not start.
+    Such a job is never stuck, so its room does not count as empty. It is still watched, so that it gets other
+    nodes if it does not start, unless it has empty ones of the only kind that there is.
     """
     free_to_start = list(cover.has_room)
     for place in cover.places:
         if held := tuple(job for job in free_to_start if job in place.behind):
             free_to_start = [job for job in free_to_start if job not in place.behind]
             for job in held:
-                if cover.has_room[job]:
+                if cover.has_room[job] and not has_other_kinds:
                     del cover.has_room[job]
+                else:
+                    cover.has_room[job] = False
             cover.waiting = [wait for wait in cover.waiting if wait.reason != _HAS_ROOM]
             cover.waiting += [Wait(tuple(free_to_start), _HAS_ROOM)] if free_to_start else []
             cover.waiting.append(

@@ -21,7 +21,11 @@ class CpuRule:
         # `--cores-per-socket=4` wants four free cores on a socket, however few the job then uses.
         cores = max(layout.min_sockets, 1) * max(layout.min_cores_per_socket, 1)
         self.least_free = min(cores * per_core, hardware.cpus)
-        self.most_tasks = sys.maxsize
+        self.most_tasks = self.most_cpus = sys.maxsize
+        if processors and layout.system_cores:
+            self.most_cpus = (
+                processors.sockets * processors.cores_per_socket - layout.system_cores
+            ) * per_core
         if processors and not _has_layout(processors, layout):
             self.most_tasks = 0
         elif processors and layout.tasks_per_socket:

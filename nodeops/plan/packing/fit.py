@@ -66,7 +66,7 @@ class Fit:
                 return None
         wanted = max(ask.cpus(tasks), gpus * shape.cpus_per_gpu)
         cpus = self._cpus.taken(tasks, wanted)
-        if cpus > hardware.cpus + self._system_cpus:
+        if cpus > hardware.cpus + self._system_cpus or cpus > self._cpus.most_cpus:
             return None
         cpus = min(cpus, hardware.cpus)
         for index in self._cpu_limits:

@@ -103,7 +103,7 @@ def _relaxed(shape: Shape, matcher: Matcher) -> _Match | None:
         kinds = [
             k for k in matcher.fleet.kinds if k.name not in excluded and admits(shape, k.capacity.hardware)
         ]
-    asks = [Ask(shape), Ask(replace(shape, layout=None))]
+    asks = [Ask(shape), Ask(shape, more_nodes_than_devices=True), Ask(replace(shape, layout=None))]
     if shape.is_estimate:
         asks.append(Ask(replace(shape, max_nodes=0)))
     for ask in (*asks, Ask(shape, lenient=True)):

@@ -30,7 +30,7 @@ class Ask:
         "uniform",
     )
 
-    def __init__(self, shape: Shape, lenient: bool = False) -> None:
+    def __init__(self, shape: Shape, lenient: bool = False, more_nodes_than_devices: bool = False) -> None:
         if lenient:
             shape = replace(shape, layout=None, cpus_per_gpu=0, slices_of_one_device=False)
         if lenient and shape.is_estimate:
@@ -48,8 +48,8 @@ class Ask:
         tasks = nodes * shape.tasks_per_node or max(shape.tasks, nodes)
         # Each node gets a task and a device. A job that names no task count gets as many as its devices need.
         most = min(devices) if devices and shape.tasks <= nodes else min([tasks, *devices])
-        if lenient:
-            # Slurm 22.05 runs `-n8 --gpus=1` on two nodes if it must.
+        if lenient or more_nodes_than_devices:
+            # Slurm runs `-n8 --gpus=1` on two nodes if it must.
             most = max(most, nodes if shape.tasks_per_node else tasks)
         if shape.tasks_per_node and not devices:
             most = nodes

@@ -4,9 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from nodeops.model import Queue
+from msgspec import structs
+
+from nodeops.model import Job, Queue
 from nodeops.plan.budget import Budget
-from nodeops.plan.cover import Cover, Exceptions, Offer, Tier
+from nodeops.plan.cover import Cover, Exceptions, Offer, Place, Tier
 from nodeops.plan.packing.answer import answer, note_held_back
 from nodeops.plan.packing.buyer import Policy
 from nodeops.plan.packing.fleet import Fleet
@@ -29,6 +31,40 @@ def cover(
     """
     if not queue.groups:
         return Cover()
+    result = _cover(queue, offers, budget.copy(), exceptions, keep_places)
+    # These have had room for a while on nodes that the scheduler keeps for a wider job. Others may start them.
+    held = {
+        job: place
+        for place in result.places
+        for job in exceptions.alone
+        if job in place.behind and job in result.has_room
+    }
+    if held:
+        other = _cover(_avoiding_places(queue, held), offers, budget.copy(), exceptions, keep_places)
+        served = {use.job for use in other.used.values()}
+        if other.impossible == result.impossible and not served.isdisjoint(held):
+            result = other
+    off = Tier.OFF
+    _charge(budget, result.used, {offer.node.name: offer.pool for offer in offers if offer.tier is off})
+    return result
+
+
+def _avoiding_places(queue: Queue, held: Mapping[str, Place]) -> Queue:
+    """The queue in which each of these jobs excludes the nodes of the place that it is behind."""
+    groups = []
+    for group in queue.groups:
+        by_nodes: dict[tuple[str, ...], list[Job]] = {}
+        for job in group.jobs:
+            by_nodes.setdefault(tuple(held[job.id].nodes) if job.id in held else (), []).append(job)
+        for nodes, jobs in by_nodes.items():
+            parts = tuple(structs.replace(part, excluded=(*part.excluded, *nodes)) for part in group.parts)
+            groups.append(structs.replace(group, parts=parts, jobs=tuple(jobs)))
+    return structs.replace(queue, groups=tuple(groups))
+
+
+def _cover(
+    queue: Queue, offers: Sequence[Offer], budget: Budget, exceptions: Exceptions, keep_places: bool
+) -> Cover:
     off, drains = Tier.OFF, Tier.DRAINING
     pools = {offer.node.name: offer.pool for offer in offers if offer.tier is off}
     draining = {offer.node.name for offer in offers if offer.tier is drains}
@@ -55,7 +91,7 @@ def cover(
     add_lacking_nodes(best, lines, result, budget)
     if keep_places:
         result.places = find_places(best, lines, result, budget)
-        note_held_back(result)
+        note_held_back(result, has_other_kinds=len(fleet.kinds) > 1)
     return result
 
 

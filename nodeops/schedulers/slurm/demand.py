@@ -13,7 +13,6 @@ from nodeops.schedulers.slurm.jobs import Request
 from nodeops.schedulers.slurm.reservations import Reservation
 from nodeops.schedulers.slurm.shapes import parse_shapes
 
-_PARTITION_REASONS = ("PartitionDown", "PartitionInactive", "PartitionTimeLimit", "PartitionNodeLimit")
 _UNLIMITED_SECONDS = 365 * 24 * 3600  # how long Slurm expects a job with no time limit to run
 
 
@@ -105,8 +104,8 @@ def heed_reason(demand: Demand, request: Request, reason: str, around: Surroundi
         obstacles.surely_too_big(s, around.fleet) for s in demand.parts
     ):
         return Demand(demand.parts, demand.licences, demand.tier, misfit=True)
-    if reason in _PARTITION_REASONS and len(shape.partitions) < len(values.words(request.partitions)):
-        return demand  # Slurm speaks of a partition that we have already ruled out.
+    if reason.startswith("Partition") and len(values.words(request.partitions)) > 1:
+        return demand  # Slurm speaks of just one of its partitions, and another may run it.
     if reason == "Reservation" and shape.reservation:
         return demand  # It is in force, so what it lacks is nodes.
     return Demand(obstacle=obstacle)

@@ -57,6 +57,7 @@ class Request(NamedTuple):
     cores: str = ""
     tasks_per_core: str = ""
     tasks_per_socket: str = ""
+    core_spec: str = ""
     sharing: str = ""
     excluded: str = ""
 
@@ -66,7 +67,7 @@ _REQUEST = (
     *("MinTmpDisk", "tres-alloc", "tres-per-node", "tres-per-job", "tres-per-task", "tres-per-socket"),
     *("mem-per-tres", "cpus-per-tres", "Sockets", "Threads", "Feature", "ReqNodes"),
     *("Reservation", "Licenses", "TimeLimit", "MinTime", "QOS", "Account"),
-    *("UserName", "Cores", "NTPerCore", "NTPerSocket"),
+    *("UserName", "Cores", "NTPerCore", "NTPerSocket", "CoreSpec"),
 )
 
 

@@ -120,6 +120,8 @@ def _layout(request: Request) -> CpuLayout | None:
         threads_per_core=values.number(request.threads),
         tasks_per_core=values.number(request.tasks_per_core),
         tasks_per_socket=values.number(request.tasks_per_socket),
+        # --thread-spec reads "2 Threads" here, and is left to widening.
+        system_cores=int(request.core_spec) if request.core_spec.isdecimal() else 0,
     )
     return None if layout == CpuLayout() else layout
 

@@ -34,6 +34,7 @@ def shards(count):
         ({"layout": CpuLayout(tasks_per_core=2)}, 2),
         ({"layout": CpuLayout(tasks_per_core=1), "cpus": 3}, 6),  # two cores a task
         ({"layout": CpuLayout(tasks_per_socket=1)}, 6),
+        ({"layout": CpuLayout(system_cores=2)}, 3),
         ({"layout": CpuLayout(tasks_per_core=1), "memory_per_cpu_mb": 2000}, 6),  # due for both threads
         ({"layout": CpuLayout(threads_per_core=1), "memory_per_cpu_mb": 2000}, 3),  # due for one
     ],
@@ -136,9 +137,28 @@ def test_a_job_whose_node_count_is_an_estimate_spreads_if_it_must():
     assert cluster.boots(job(tasks=8, is_estimate=True)) == {"n": 2}
 
 
+def test_a_job_that_did_not_start_on_nodes_kept_for_a_wider_one_gets_others():
+    cluster = Cluster().pool("wide", 3, features=("wide",)).pool("other", 1, price=2)
+    cluster.set("wide0 wide1", Tier.ON, used_cpus=1).set("wide2", Tier.ON)
+    jobs = job(nodes=3, features=(("wide",),)), job()
+    first = cluster.cover(*jobs)
+    assert (cluster.booted(first), first.has_room) == ({}, {"j1": False})
+    second = cluster.cover(*jobs, alone={"j1"})
+    assert cluster.booted(second) == {"other": 1}
+    cluster.carry_out(second)
+    assert cluster.cover(*jobs, alone={"j1"}).used.keys() == {"other0"}
+
+
+def test_a_job_that_only_the_kept_nodes_fit_goes_on_waiting_for_them():
+    cluster = Cluster().pool("wide", 3, features=("wide", "x")).pool("other", 1, price=2)
+    cluster.set("wide0 wide1", Tier.ON, used_cpus=1).set("wide2", Tier.ON)
+    answer = cluster.cover(job(nodes=3, features=(("wide",),)), job(required=("wide2",)), alone={"j1"})
+    assert (answer.used.keys(), answer.impossible) == ({"wide2"}, [])
+
+
 @settings(deadline=None)
 @given(
-    layout=st.builds(CpuLayout, *[st.integers(0, 3)] * 5),
+    layout=st.builds(CpuLayout, *[st.integers(0, 3)] * 6),
     tasks=st.integers(1, 24),
     cpus_per_gpu=st.integers(0, 20),
     gres=st.sampled_from([Gres("gpu", 1), Gres("shard", 7)]),
