@@ -1,6 +1,7 @@
 """Builds the queue from squeue's table, and asks Slurm for what that table leaves out."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache
 
 from nodeops.model import Queue, SchedulerNode
@@ -32,8 +33,16 @@ class QueueReader:
         limits = self._limits(table, around, nodes, holders) if "limits" in around.config.enforces else None
         throttled = any("%" in job for job in table.cells[:: table.width])
         running_tasks = holders.by_array if throttled else {}
-        queue = build_queue(table, around, now, self._spread.unlimited, running_tasks, limits)
-        self.counts_slots = throttled or bool(queue.free_licences) or bool(limits and limits.left)
+        self.counts_slots = throttled
+
+        def free_licences() -> Mapping[str, int]:
+            self.counts_slots = True  # It is asked only for a job that needs one.
+            return around.free_licences()
+
+        watched = replace(around, free_licences=free_licences)
+        queue = build_queue(table, watched, now, self._spread.unlimited, running_tasks, limits)
+        if limits and limits.left:
+            self.counts_slots = True
         if limits and limits.error:
             self._accounting.warn("some of Slurm's accounting limits", limits.error)
         return queue

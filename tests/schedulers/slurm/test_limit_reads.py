@@ -90,20 +90,31 @@ def test_a_task_that_ends_just_after_the_nodes_are_read_keeps_its_slot_for_that_
 ):
     job, adapter = first_task_running(slurm, slot), adapter_of(slurm)
     assert startable(adapter, job) == 0
+    view = read_while_the_task_ends(slurm, adapter, job, monkeypatch)
+    assert view.nodes["n1"].used_cpus > 0
+    assert allowed_by(view.queue, job).allowed == 0
+    wait_for(lambda: startable(adapter, job) == 1)
+
+
+def test_the_first_read_to_find_a_throttled_array_is_made_again(slurm, monkeypatch):
+    job = first_task_running(slurm, "throttle")
+    view = read_while_the_task_ends(slurm, adapter_of(slurm), job, monkeypatch)
+    assert view.nodes["n1"].used_cpus == 0
+    assert allowed_by(view.queue, job).allowed == 1
+
+
+def read_while_the_task_ends(slurm, adapter, job, monkeypatch):
     read_nodes = reader.read_nodes
 
     def read_and_end_the_task(*arguments):
         texts = read_nodes(*arguments)
-        slurm.run("scancel", f"{job}_1")
+        slurm.run("scancel", f"{job}_1", check=False)
         slurm.wait(lambda: slurm.job_state(f"{job}_1") == "CANCELLED")
         return texts
 
     with monkeypatch.context() as patch:
         patch.setattr(reader, "read_nodes", read_and_end_the_task)
-        view = adapter.read()
-    # Otherwise the node would look full, and the next task free to start.
-    assert view.nodes["n1"].used_cpus == 0 or allowed_by(view.queue, job).allowed == 0
-    wait_for(lambda: startable(adapter, job) == 1)
+        return adapter.read()
 
 
 @pytest.mark.parametrize("slot", ["throttle", "jobs"])
@@ -128,6 +139,7 @@ def test_a_reason_that_names_a_limit_which_has_been_raised_is_ignored(slurm, lim
     drain(slurm)
     assert limit in allowed_by(adapter.read().queue, job).why
     slurm.sacctmgr_many([f"modify account {account} set {raised}"])
+    slurm.wait(lambda: reason(slurm, job).startswith(("Nodes required", "ReqNodeNotAvail", "Resources")))
     assert startable(with_reason(slurm, stale), job) == 1
 
 
