@@ -20,6 +20,8 @@ from nodeops.plan.packing.resources import Load, holds, minus
 # The check takes each job and each node one by one. In a larger queue, the next pass makes up for what is lacking.
 _MOST_JOBS = 30
 _MOST_NODES = 200
+_MOST_KINDS = 30
+_MOST_EXTRA_OF_A_KIND = 16
 _MOST_ROUNDS = 5
 
 
@@ -36,6 +38,8 @@ def add_lacking_nodes(rehearsal: Rehearsal, lines: Sequence[Line], cover: Cover,
     """Add nodes to `cover.used`, and charge the budget for those that are off."""
     jobs = _placed_jobs(rehearsal, lines)
     kinds = {kind for _, line in jobs for part in line.parts for kind in part.fits}
+    if not 0 < len(kinds) <= _MOST_KINDS:
+        return
     up, off = _nodes(rehearsal, kinds, cover)
     # If nothing has to boot, Slurm starts the first job at once, and the next pass sees what it took.
     if len(up) > _MOST_NODES or all(node.offer.tier is Tier.ON for node in up):
@@ -65,7 +69,7 @@ def add_lacking_nodes(rehearsal: Rehearsal, lines: Sequence[Line], cover: Cover,
 def _placed_jobs(rehearsal: Rehearsal, lines: Sequence[Line]) -> list[tuple[str, Line]]:
     """In rank order, with each task of an array. Empty if there is nothing to check, or too much."""
     counts = {line: rehearsal.stops[line][0] if line in rehearsal.stops else line.units for line in lines}
-    # Jobs that take whole nodes, or one like node each, leave no choice that matters.
+    # On nodes that are all alike, jobs that take the same of each leave no choice that matters.
     is_plain = len(rehearsal.fleet.kinds) == 1 and all(
         part.ask.uniform and part.ask.nodes == part.ask.shape.max_nodes
         for line in lines
@@ -90,7 +94,7 @@ def _nodes(rehearsal: Rehearsal, kinds: set[Kind], cover: Cover) -> tuple[list[_
             if offer.tier <= Tier.BOOTING or offer.node.name in cover.used:
                 if offer.node.used_cpus < kind.whole[-2] and not offer.node.stuck_completing:
                     up.append(_Node(kind, offer))
-            elif offer.tier is Tier.OFF and kind.managed and len(spare) < _MOST_NODES:
+            elif offer.tier is Tier.OFF and kind.managed and len(spare) < _MOST_EXTRA_OF_A_KIND:
                 spare.append(_Node(kind, offer))
         off += spare
     return up, off

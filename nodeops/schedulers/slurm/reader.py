@@ -27,7 +27,7 @@ from nodeops.schedulers.slurm.power import with_power
 from nodeops.schedulers.slurm.queue_reader import QueueReader
 from nodeops.schedulers.slurm.reservations import Reservation, parse_reservations
 from nodeops.schedulers.slurm.slots import Holders
-from nodeops.schedulers.slurm.topology import parse_networks
+from nodeops.schedulers.slurm.topology import read_networks
 
 T = TypeVar("T")
 
@@ -149,7 +149,7 @@ class Reader:
         self._rules = NodeRules(
             cpus_by_partition=tuple((name, limit) for name, limit in limits.items() if limit),
             no_consume=read_no_consume(Path(config.file)) if config.version < (24, 11) else frozenset(),
-            networks=self._show(parse_networks, "topology") if config.obeys_topology else {},
+            networks=read_networks(self._commands) if config.obeys_topology else {},
         )
         self._rules_expire = time.monotonic() + _CONFIG_SECONDS
 

@@ -1,7 +1,22 @@
 """Reads `scontrol show topology`, for the nodes that one job cannot have together."""
 
+import logging
+
 from nodeops.model import Network
 from nodeops.schedulers.slurm import values
+from nodeops.schedulers.slurm.commands import Commands
+
+log = logging.getLogger(__name__)
+
+
+def read_networks(commands: Commands) -> dict[str, Network]:
+    """A topology that cannot be read does not stop nodeops, since widening finds the nodes in the end."""
+    outcome = commands.attempt("scontrol", "show", "topology")
+    try:
+        return parse_networks(outcome.stdout) if outcome.ok else {}
+    except (KeyError, ValueError) as error:
+        log.warning("cannot understand `scontrol show topology`, and so ignore it: %r", error)
+        return {}
 
 
 def parse_networks(text: str) -> dict[str, Network]:

@@ -7,10 +7,12 @@ import os
 import pytest
 
 from nodeops.model import Network
+from nodeops.schedulers.slurm.commands import Commands
 from nodeops.schedulers.slurm.no_consume import read_no_consume
 from nodeops.schedulers.slurm.obstacles import reason_obstacle
 from nodeops.schedulers.slurm.reservations import parse_reservations
-from nodeops.schedulers.slurm.topology import parse_networks
+from nodeops.schedulers.slurm.topology import parse_networks, read_networks
+from tests.schedulers.slurm.test_commands import with_program
 
 RESERVATION = """\
 ReservationName=my course StartTime=100 EndTime=200 Duration=01:00:00
@@ -72,6 +74,12 @@ def test_a_block_confines_the_jobs_that_fit_it():
         "AggregatedBlock=b[0-1] BlockIndex=2 Nodes=n[1-2] BlockSize=4\n"
     )
     assert parse_networks(text) == {"n1": Network("b0", 2), "n2": Network("b1", 2)}
+
+
+def test_a_topology_in_an_unknown_form_is_ignored_with_a_warning(tmp_path, caplog):
+    commands = Commands(with_program(tmp_path, "scontrol", "echo SwitchName=s0 Depth=0 Nodes=n1"))
+    assert read_networks(commands) == {}
+    assert "show topology" in caplog.text
 
 
 def test_a_topology_plugins_own_words_mean_that_a_job_wants_nodes():
