@@ -4,6 +4,7 @@ from nodeops.lifecycle import State
 from nodeops.model import Cause, Life, NodeRecord, SchedulerNode, Shutdown
 from nodeops.plan import parking, shutdowns
 from nodeops.plan.draft import Draft
+from nodeops.plan.erased_reasons import noting_our_drain
 from nodeops.plan.service import service_state
 from nodeops.settings import Pool
 
@@ -32,6 +33,7 @@ def adopt(draft: Draft, record: NodeRecord, node: SchedulerNode, pool: Pool) -> 
     else:
         timeout = pool.boot_timeout.for_count(1)
         record = record.but(life=life).with_life(boot_timeout=timeout)
+        record = noting_our_drain(record, node)
         draft.move(record, State.BOOTING, "adopted: its machine is on", deadline=now + timeout)
 
 

@@ -7,6 +7,7 @@ An administrator drains a node to change its memory, and boots it with too littl
 from msgspec.structs import replace
 
 from nodeops.model import NodeRecord, SchedulerNode
+from nodeops.plan.erased_reasons import with_our_erased_reason
 
 
 def claim_to_remember(record: NodeRecord, node: SchedulerNode) -> str:
@@ -16,6 +17,6 @@ def claim_to_remember(record: NodeRecord, node: SchedulerNode) -> str:
 
 def with_remembered_claim(record: NodeRecord, node: SchedulerNode) -> SchedulerNode:
     if not (record.claim and node.reason_overwritten):
-        return node
+        return with_our_erased_reason(record, node)
     change = f'replaced this reason with "{node.fault}"' if node.fault else "replaced this reason"
     return replace(node, claim=f"{record.claim} (the scheduler has since {change})", fault="")

@@ -154,6 +154,6 @@ def _with_remembered_claims(snapshot: Snapshot) -> dict[str, SchedulerNode]:
     claimed = {
         record.name: with_remembered_claim(record, nodes[record.name])
         for record in snapshot.records.values()
-        if record.claim and record.name in nodes
+        if (record.claim or (record.life and not record.life.joined)) and record.name in nodes
     }
     return nodes | claimed if claimed else nodes

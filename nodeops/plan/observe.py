@@ -8,6 +8,7 @@ from nodeops.plan.adopt import adopt, adopt_to_destroy
 from nodeops.plan.boots import follow_boots, has_registered
 from nodeops.plan.claims import claim_to_remember
 from nodeops.plan.draft import Draft
+from nodeops.plan.erased_reasons import noting_our_drain
 from nodeops.plan.machines import follow_machine, is_gone, loss
 from nodeops.plan.service import service_state
 from nodeops.settings import Pool
@@ -23,6 +24,8 @@ def observe(draft: Draft) -> None:
             continue
         if (claim := claim_to_remember(record, node)) != record.claim:
             record = draft.put(record.but(claim=claim))
+        if (noted := noting_our_drain(record, node)) is not record:
+            record = draft.put(noted)
         if record.state is State.OFF:
             if sighted:
                 adopt(draft, record, node, pool)
@@ -67,6 +70,9 @@ def _follow_service(draft: Draft, record: NodeRecord, node: SchedulerNode) -> No
     # A scheduler that has just restarted knows nothing of a node until it is heard again, or timed out.
     if not (node.up or node.down or node.claim or node.fault):
         return
+    if node.up and not node.drained and record.life and not record.life.joined:
+        # Its boot ended under an administrator's drain, which has now been lifted.
+        record = draft.put(record.with_life(joined=True))
     state, reason = service_state(node)
     if state is not record.state or (state is State.DOWN and reason != record.reason):
         draft.move(record, state, reason)
