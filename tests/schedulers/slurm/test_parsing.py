@@ -50,7 +50,7 @@ def test_captured_nodes_are_understood(version):
     live = next(iter(nodes.values()))
     assert (live.up, live.allocated, bool(live.registration)) == (True, version == "26.05", True)
     gpus = (Gres("gpu", 2, "a100"),)
-    assert nodes["g1"].hardware == Hardware(8, 1, 16000, 0, gpus, ("big",), ("main",), Processors(8, 1, 1, 1))
+    assert nodes["g1"].hardware == Hardware(8, 1, 16000, 0, gpus, ("big",), ("main",), Processors(8, 1, 1))
     assert (nodes["n1"].down, nodes["n1"].claim, nodes["n1"].registration) == (True, "off", "")
     assert nodes["n2"].drained
     assert nodes["n2"].claim.startswith("a|b State=IDLE")
@@ -73,7 +73,7 @@ def test_captured_requests_are_understood(version):
     assert shapes["10"] == Shape(cpus_per_task=2, memory_per_cpu_mb=1024)
     assert shapes["11"] == Shape(cpus_per_task=2, memory_per_node_mb=1024)
     assert shapes["12"] == Shape(all_memory=True)
-    assert shapes["20"] == replace(plain, max_nodes=2)
+    assert shapes["20"] == replace(plain, max_nodes=2, wants_most_nodes=True)
     assert shapes["21"].tasks == 8
     assert shapes["22"].exclusive == (version == (22, 5))
 

@@ -41,7 +41,7 @@ def rig():
 def test_hardware_is_read_from_slurm(rig):
     node = rig.adapter.read().nodes["g1"]
     gpus = (Gres("gpu", 2, "a100"),)
-    processors = Processors(sockets=1, cores_per_socket=4, threads_per_core=2, cpus_per_core=2)
+    processors = Processors(sockets=1, cores_per_socket=4, cpus_per_core=2)
     assert node.hardware == Hardware(8, 2, 16000, 0, gpus, ("a", "c"), ("main", "urgent"), processors)
     assert node.weight == 7
 
@@ -51,8 +51,8 @@ def test_hardware_is_read_from_slurm(rig):
     [
         ("", {}),
         ("-N2", {"nodes": 2, "max_nodes": 2, "tasks": 2}),
-        ("-N1-2", {"max_nodes": 2}),
-        ("-N2-3 -n4", {"nodes": 2, "max_nodes": 3, "tasks": 4}),
+        ("-N1-2", {"max_nodes": 2, "wants_most_nodes": True}),
+        ("-N2-3 -n4", {"nodes": 2, "max_nodes": 3, "tasks": 4, "wants_most_nodes": True}),
         ("-n8", {"max_nodes": 0, "tasks": 8}),
         ("-N1 -n8", {"tasks": 8}),
         ("-n3 -p small", {"partitions": ("small",), "max_nodes": 2, "tasks": 3}),
@@ -95,7 +95,11 @@ def test_a_job_has_the_shape_that_it_asked_for(rig, options, differences):
 
 def test_a_constraint_that_counts_nodes_becomes_parts(rig):
     group, _ = rig.wanted(rig.slurm.submit("true", "-N4", "-C", "[b*2&c*1]"))
-    assert [(part.nodes, part.features) for part in group.parts] == [(2, (("b",),)), (1, (("c",),)), (1, ())]
+    assert [(part.nodes, part.features) for part in group.parts] == [
+        (2, (("b",),)),
+        (1, (("c",),)),
+        (1, (("b",), ("c",))),
+    ]
 
 
 def test_a_heterogeneous_job_is_one_job_of_several_parts(rig):
