@@ -34,6 +34,7 @@ def build_queue(
     unlimited: Callable[[Sequence[str]], set[str]],
     running_tasks: Mapping[str, int] | None = None,
     limits: LimitChecker | None = None,
+    was_asked_about: Callable[[str], bool] = lambda job: True,
 ) -> Queue:
     """`running_tasks` is by array. `limits` is None where Slurm enforces none, or they could not be read."""
     sorter = _Sorter(Judge(table.joint, around, now, limits), running_tasks or {})
@@ -42,6 +43,7 @@ def build_queue(
     demands = {entry.demand for entry in entries}
     spread = {demand: demand.spread() for demand in demands if demand.may_spread and not demand.misfit}
     spreading = unlimited([entry.id for entry in entries if entry.demand in spread])
+    unconfirmed = {demand: demand.unconfirmed() for demand in spread}
     left = _binding_limits(entries, limits.left) if limits else {}
 
     groups: dict[tuple[tuple[Shape, ...], tuple[tuple[str, int], ...], Uses], list[Job]] = {}
@@ -52,7 +54,11 @@ def build_queue(
         return groups.setdefault((demand.parts, demand.licences, binding), [])
 
     for rank, entry in enumerate(entries):
-        demand = spread.get(entry.demand, entry.demand) if entry.id in spreading else entry.demand
+        demand = entry.demand
+        if entry.id in spreading:
+            demand = spread.get(demand, demand)
+        elif demand in unconfirmed and not was_asked_about(entry.id):
+            demand = unconfirmed[demand]
         lacks_nodes = entry.reason.startswith(obstacles.LACKS_NODES)
         job = Job(entry.id, rank, entry.count, entry.pending, entry.owner, lacks_nodes)
         jobs_of(demand, entry.uses).append(job)
@@ -186,5 +192,5 @@ def _join(*components: Demand) -> Demand:
         if component.obstacle:
             return component
         licences.update(dict(component.licences))
-    parts = tuple(shape for component in components for shape in component.parts)
+    parts = tuple(shape for component in components for shape in component.unconfirmed().parts)
     return Demand(parts, tuple(sorted(licences.items())), components[0].tier)

@@ -40,7 +40,9 @@ class QueueReader:
             return around.free_licences()
 
         watched = replace(around, free_licences=free_licences)
-        queue = build_queue(table, watched, now, self._spread.unlimited, running_tasks, limits)
+        queue = build_queue(
+            table, watched, now, self._spread.unlimited, running_tasks, limits, self._spread.is_known
+        )
         if limits and limits.left:
             self.counts_slots = True
         if limits and limits.error:
