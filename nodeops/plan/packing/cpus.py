@@ -35,7 +35,11 @@ class CpuRule:
         """The CPUs that no other job can have, when some tasks want to use `wanted` of them."""
         cores = max(-(-wanted // self._used_per_core), tasks * self._cores_per_task)
         cpus = cores * self._per_core
-        rounded = cpus + -cpus % (self._hardware.cpu_step or 1)
+        step = self._hardware.cpu_step or 1
+        rounded = cpus + -cpus % step
+        if per_socket := self._layout.tasks_per_socket:
+            # Each socket that it uses costs it a step at least, which under CR_Socket is that whole socket.
+            rounded = max(rounded, -(-tasks // per_socket) * step)
         # A socket may be short of a core that is kept for the system.
         return max(cpus, min(rounded, self._hardware.cpus))
 

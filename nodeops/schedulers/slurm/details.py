@@ -56,7 +56,7 @@ def _memory_is_in_doubt(request: Request) -> bool:
 
 
 def _may_hide_gpus(request: Request) -> bool:
-    return "gpu" not in request.per_node + request.per_job + request.per_task and request.tasks != "1"
+    return "gpu" not in request.per_node + request.per_task and request.tasks != "1"
 
 
 def _parse(record: str) -> Details:

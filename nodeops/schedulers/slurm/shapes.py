@@ -61,9 +61,8 @@ def parse_shapes(
         shape = replace(shape, slices_of_one_device=True)
     if (min_cpus := values.number(request.min_cpus)) > cpus_per_task * (tasks_per_node or 1):
         shape = replace(shape, min_cpus_per_node=min_cpus)
-    if details.tasks_per_gpu and not _gpus((*shape.gres_per_node, *shape.gres_per_job, *shape.gres_per_task)):
-        gpus = Gres("gpu", ceil(shape.tasks / details.tasks_per_gpu))
-        shape = replace(shape, gres_per_job=(*shape.gres_per_job, gpus))
+    if details.tasks_per_gpu:
+        shape = _with_gpus_for_tasks(shape, details.tasks_per_gpu)
     if per_gpu := _gpus(values.job_gres(request.memory_per_gres)):
         shape = replace(shape, memory_per_gpu_mb=per_gpu)
     elif not (memory := values.megabytes(request.memory)):
@@ -111,6 +110,18 @@ def _is_memory_per_cpu(
         return error_per_cpu < error_per_node
     # With one CPU a node it cannot. Until scontrol has been asked, only a default is taken to be per CPU.
     return amount in (config.default_memory_per_cpu_mb, *(p.default_memory_per_cpu_mb for p in partitions))
+
+
+def _with_gpus_for_tasks(shape: Shape, tasks_per_gpu: int) -> Shape:
+    """`-n4 --ntasks-per-gpu=2` needs two GPUs, which squeue does not show."""
+    lacking = ceil(shape.tasks / tasks_per_gpu) - _gpus(shape.gres_per_job)
+    if lacking <= 0 or _gpus(shape.gres_per_node):
+        return shape
+    asked = next((gres for gres in shape.gres_per_job if gres.name == "gpu"), Gres("gpu", 0))
+    others = [gres for gres in shape.gres_per_job if gres != asked]
+    return replace(
+        shape, gres_per_job=(*others, replace(asked, count=asked.count + lacking)), is_estimate=True
+    )
 
 
 def _layout(request: Request) -> CpuLayout | None:

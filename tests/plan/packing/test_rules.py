@@ -49,6 +49,11 @@ def test_a_job_that_asks_for_cores_per_socket_needs_them_free():
     assert cluster.boots(job(layout=CpuLayout(min_cores_per_socket=2))) == {"n": 1}
 
 
+def test_one_task_a_socket_takes_each_socket_whole_where_sockets_are_handed_out():
+    cluster = Cluster().pool("n", 4, **THREADED | {"cpu_step": 4})
+    assert cluster.boots(*[job(tasks=2, layout=CpuLayout(tasks_per_socket=1))] * 2) == {"n": 2}
+
+
 def test_cpus_per_gpu_follow_the_gpus_from_node_to_node():
     cluster = Cluster().pool("n", 8, cpus=8, gres=(Gres("gpu", 4),))
     assert cluster.boots(job(gres_per_job=(Gres("gpu", 6),), cpus_per_gpu=4, max_nodes=0)) == {"n": 3}
