@@ -19,6 +19,8 @@ from nodeops.schedulers.slurm.tres import JobSize, NodeSizes, parse_totals
 # Several jobs can share a node, so a limit on nodes is counted in parts of one.
 _PARTS_OF_A_NODE = 1000
 _OTHER_REASONS = ("QOSNotAllowed", "QOSUsageThreshold", "MaxMemPerLimit", "MaxPoweredUpNodes")
+# Slurm exempts a job whose time limit an operator has set, and shows that nowhere.
+_IF_EXEMPT = "if an administrator gave it that time, boot its nodes with `nodeops start`"
 
 Uses = tuple[tuple[str, int], ...]  # how much a job takes of each shared limit, by the limit's name
 
@@ -118,6 +120,8 @@ class LimitChecker:
                 barred, need = self._weigh(limit, size, qos)
             if barred and limit.kind is Kind.JOB_MIN_TRES:
                 return Verdict(f"it asks for less than {limit.name}")
+            if barred and limit.kind is Kind.JOB_MINUTES and "Wall" not in reason:
+                return Verdict(f"it would exceed {limit.name}; {_IF_EXEMPT}")
             if barred or (need and need > self._left_under(limit)):
                 return Verdict(f"it would exceed {limit.name}")
             if need:

@@ -295,3 +295,13 @@ def test_a_comment_that_imitates_an_association_bars_nobody(slurm):
     forged.write_text(true.replace("MaxJobs= ", "MaxJobs=0(0) ") + "\n")
     script = f'"$REAL" "$@" | sed "/Account={account} UserName={USER}(/r {forged}"'
     assert startable(with_program(slurm, "scontrol", script), job) == 1
+
+
+def test_a_job_that_an_administrator_gave_more_time_is_told_how_to_get_nodes(slurm):
+    drain(slurm)
+    job, _ = submit(slurm, "MaxWall=10", "-t5")
+    slurm.run("scontrol", "update", f"JobId={job}", "TimeLimit=20")
+    why = allowed_by(adapter_of(slurm).read().queue, job).why
+    assert "MaxWall=00:10:00" in why and "`nodeops start`" in why
+    slurm.run("scontrol", "update", "NodeName=ALL", "State=UNDRAIN")
+    slurm.wait(lambda: slurm.job_state(job) == "RUNNING")
