@@ -11,7 +11,7 @@ from nodeops.model import (
     NodeRecord,
     SchedulerNode,
 )
-from nodeops.plan import parking, pool_health
+from nodeops.plan import pool_health
 from nodeops.plan.draft import Draft
 from nodeops.plan.machines import loss
 from nodeops.plan.service import service_state
@@ -30,8 +30,7 @@ def follow_boots(draft: Draft, booting: list[NodeRecord]) -> None:
     for record in booting:
         node = draft.nodes[record.name]
         assert record.life is not None
-        is_held_back = node.ours or node.fault or parking.has_lost_our_reason(record, node)
-        if has_registered(record, node) and node.up and (node.busy or not is_held_back):
+        if has_registered(record, node) and node.up and (node.busy or not (node.ours or node.fault)):
             _join(draft, record, node)
         elif record.pool in draft.blind:
             continue
@@ -90,7 +89,7 @@ def _wait(draft: Draft, record: NodeRecord, node: SchedulerNode) -> None:
         draft.notes[record.name] = f"its start failed, and is tried again for its job: {life.failure.message}"
         if draft.now > record.called_at + RETRY_SECONDS:
             draft.put(record.with_life(failure=None, launch="", sent_at=0))
-    elif node.claim and not parking.has_lost_our_reason(record, node):
+    elif node.claim:
         if life.accepted:
             draft.move(record, *service_state(node), start_asked_by="")
     elif cause := _failure(draft, record, node, late):

@@ -15,6 +15,7 @@ from nodeops.model import (
 from nodeops.plan import parking
 from nodeops.plan.boots import has_registered
 from nodeops.plan.draft import Draft
+from nodeops.plan.erased_reasons import ERASED, noting_our_drain
 from nodeops.plan.machines import loss
 from nodeops.plan.shutdowns import is_halted, is_undrainable
 from nodeops.plan.waking import may_give_back
@@ -57,8 +58,8 @@ def give_orders(draft: Draft) -> frozenset[str]:
             work = None
         if work and record.pool in draft.blind and work is not Work.ADMIT:
             continue
-        if work is Work.START and node.cloud and node.drained:
-            record = record.with_life(booted_drained=True)
+        if work is Work.START:
+            record = noting_our_drain(record, node)
         if work and not _must_wait(record, work, now):
             draft.put(record.ordered(work, now + lease))
         elif record.work:
@@ -117,7 +118,7 @@ def _needed(draft: Draft, record: NodeRecord, node: SchedulerNode, pool: Pool) -
     if life.machine and life.machine.address not in ("", node.address) and not node.passive:
         return Work.SET_ADDRESS
     if record.state is State.BOOTING:
-        if parking.has_lost_our_reason(record, node):
+        if node.ours == ERASED:
             return Work.RESTORE_REASON
         heard = has_registered(record, node) or (node.passive and pool.ready is not None)
         if not (node.ours and heard) or life.failure or node.sealed:

@@ -3,7 +3,6 @@
 from nodeops.lifecycle import State
 from nodeops.model import (
     BLACKLISTED_REASON,
-    NO_REASON,
     BlacklistKind,
     CloudState,
     NodeRecord,
@@ -63,17 +62,6 @@ def is_done(draft: Draft, record: NodeRecord, node: SchedulerNode, pool: Pool) -
 def is_powered_down(node: SchedulerNode) -> bool:
     """False for a CLOUD node that Slurm has yet to power down, and whose last address it therefore still has."""
     return node.cloud in (None, CloudState.POWERED_DOWN)
-
-
-def has_lost_our_reason(record: NodeRecord, node: SchedulerNode) -> bool:
-    """Whether a booting node is out of service by our doing, although it no longer says so.
-
-    Slurm erases the reason of a powered-down CLOUD node when it registers. A drain that was not there when the
-    boot began is an administrator's.
-    """
-    if not (record.state is State.BOOTING and record.life and node.cloud and node.claim == NO_REASON):
-        return False
-    return record.life.booted_drained or not node.drained
 
 
 def runs_unknown_machine(record: NodeRecord, node: SchedulerNode) -> bool:

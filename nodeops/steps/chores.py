@@ -2,10 +2,9 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from msgspec.structs import replace
-
 from nodeops.model import SCHEDULER, Event, NodeRecord, Power, SchedulerNode, Wait, Work
 from nodeops.plan import parking, weights
+from nodeops.plan.erased_reasons import ERASED
 from nodeops.plan.waking import may_give_back
 from nodeops.steps.batch import Batch, Order
 from nodeops.steps.context import Context
@@ -52,11 +51,7 @@ def _admit(batch: Batch) -> None:
 
 def _restore_reason(batch: Batch) -> None:
     nodes = batch.inspect()
-    ours = [
-        replace(nodes[name], claim="")
-        for name, record in batch.records.items()
-        if parking.has_lost_our_reason(record, nodes[name])
-    ]
+    ours = [nodes[name] for name in batch.records if nodes[name].ours == ERASED]
     _write(batch, ours, lambda chosen: batch.context.scheduler.drain(chosen, parking.OFF))
 
 

@@ -2,9 +2,12 @@
 
 from collections.abc import Mapping
 
+from msgspec.structs import replace
+
 from nodeops.lifecycle import State
 from nodeops.model import SCHEDULER, Cause, NodeRecord, Power, SchedulerNode, Work
 from nodeops.plan import shutdowns
+from nodeops.plan.erased_reasons import noting_our_drain
 from nodeops.steps.batch import Batch, Order
 from nodeops.steps.context import Context
 from nodeops.store import PASS
@@ -28,7 +31,12 @@ def drain(context: Context, order: Order) -> Order:
             context.scheduler.drain(group, reason)
     now = batch.store.now()
     drained = [node.name for group in by_reason.values() for node in group]
-    batch.change(drained, lambda record: record.with_shutdown(drained=True).but(written_at=now))
+
+    def note_drain(record: NodeRecord) -> NodeRecord:
+        node = replace(nodes[record.name], drained=True, ours=shutdowns.DRAIN_MARK)
+        return noting_our_drain(record, node).with_shutdown(drained=True).but(written_at=now)
+
+    batch.change(drained, note_drain)
     batch.store.bell.ring(SCHEDULER)
     return order.only(batch.records)
 

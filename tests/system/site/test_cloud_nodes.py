@@ -94,6 +94,19 @@ def test_an_administrators_drain_of_a_booting_node_stands_although_slurm_erases_
     assert "DRAIN" in rig.flags(cluster, "cmd1") and "cmd1" in cluster.power.machines()
 
 
+def test_a_node_whose_machine_registers_while_it_is_being_stopped_is_parked_again(cluster):
+    stop = cluster.gates.wrap("slow-stop", *cluster.power.stop[:-1])
+    cluster.configure({"providers.cmd.stop": [stop, "{node}"]})
+    cluster.power.delay_boot(5, "cmd2")
+    cluster.cli("start", "cmd2")
+    cluster.wait(lambda: "cmd2" in cluster.power.machines())
+    with cluster.gates.holding("slow-stop") as gate:
+        assert cluster.api("POST", "/nodes/cmd2/shutdown").ok
+        gate.wait()
+        cluster.wait(lambda: "POWERED_DOWN" not in rig.flags(cluster, "cmd2"))
+    cluster.wait(lambda: rig.is_parked(cluster, "cmd2"))
+
+
 def test_a_machine_with_too_little_memory_is_a_failed_boot_and_its_node_is_parked_again(cluster):
     cluster.cli("start", "cmd-huge")
     cluster.wait(lambda: cluster.switched("cmd-huge") == ["on", "off"])
