@@ -7,19 +7,19 @@
 import os
 import re
 import socket
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import NamedTuple
 
 from nodeops.schedulers.slurm import values
+from nodeops.schedulers.slurm.conf_file import conf_lines
 from nodeops.schedulers.slurm.live import Live
 from nodeops.settings import Settings
 from nodeops.settings.schedulers import SchedulerBase
 
 _LOOKUPS_AT_ONCE = 32
 _LOOKUP_SECONDS = 15  # for all of them together
-_DEEPEST_INCLUDE = 8
 
 
 class Unresolvable(NamedTuple):
@@ -64,7 +64,7 @@ def _known_hosts(settings: SchedulerBase, live: Live | None) -> dict[str, str]:
 
 def _declared_hosts(conf: Path) -> dict[str, str]:
     hosts: dict[str, str] = {}
-    for line in _lines(conf):
+    for line in conf_lines(conf):
         options = {key.lower(): value.strip('"') for key, value in values.pairs(line).items()}
         given = options.get("nodeaddr") or options.get("nodehostname")
         if given and "nodename" in options:
@@ -72,18 +72,6 @@ def _declared_hosts(conf: Path) -> dict[str, str]:
             first = re.sub(r"\[([0-9]+)[^\]]*\]", r"\1", given).partition(",")[0]
             hosts |= dict.fromkeys(values.names(options["nodename"]), first)
     return hosts
-
-
-def _lines(conf: Path, depth: int = 0) -> Iterator[str]:
-    """Without comments, with continued lines joined, and with the lines of included files."""
-    if depth > _DEEPEST_INCLUDE:
-        raise ValueError(f"{conf} includes itself")
-    text = re.sub(r"#.*", "", conf.read_text(errors="replace"))
-    for line in re.sub(r"\\[ \t]*\n", "", text).splitlines():
-        if included := re.fullmatch(r"\s*include\s+(\S+)\s*", line, re.IGNORECASE):
-            yield from _lines(conf.parent / included[1], depth + 1)
-        else:
-            yield line
 
 
 def _look_up(hosts: Collection[str]) -> dict[str, bool]:
