@@ -102,6 +102,8 @@ class BootWatch(Struct, frozen=True, omit_defaults=True):
     job_ran: bool = False  # its job, or a task of it, started on another node
     broke: bool = False  # its boot failed or it died, or another node of its job did
     stopped_at: float = 0
+    owner: str = ""  # of its job, or "pool NAME" if the scheduler chose the node
+    cancelled: bool = False  # its job left the queue, and cannot have run here
 
 
 class FailedTries(Struct, frozen=True, array_like=True):
@@ -142,6 +144,7 @@ class Memory(Struct, frozen=True, omit_defaults=True):
     wrong_pools: dict[str, WrongPools] = {}  # by `like_key`
     boots: dict[str, BootWatch] = {}  # by node
     unused_boots: dict[str, UnusedBoots] = {}  # by `like_key` or `request_key`
+    unused_by_owner: dict[str, UnusedBoots] = {}  # by `BootWatch.owner`
 
 
 class Snapshot(Struct, frozen=True):

@@ -1,7 +1,7 @@
 """Follows each machine that was booted for a job, until it runs something or is let go unused.
 
-Jobs are cancelled, start elsewhere, and come and go between two polls. None of that makes a boot count as unused:
-the job must have been seen to stay pending although the machine was ready for it.
+A job can start and end between two polls. So a boot counts as unused only on evidence: its job was seen to stay
+pending although the machine was ready, or left the queue at a time when it cannot have run there.
 """
 
 from collections.abc import Callable
@@ -23,7 +23,10 @@ _LAUNCH_SECONDS = 60
 @dataclass(slots=True)
 class Outcomes:
     used: list[tuple[BootWatch, SchedulerNode]] = field(default_factory=list)  # ran work, whoever's it was
-    unused: list[BootWatch] = field(default_factory=list)
+    # The rest came up, and were let go without being seen to run anything.
+    unused: list[BootWatch] = field(default_factory=list)  # its job did not start on it
+    cancelled: list[BootWatch] = field(default_factory=list)  # its job went before it could be judged
+    may_have_run: list[BootWatch] = field(default_factory=list)  # its job ran elsewhere or between two polls
 
 
 class BootWatches:
@@ -32,7 +35,10 @@ class BootWatches:
         self.by_node = {} if draft.snapshot.was_resumed else dict(draft.snapshot.memory.boots)
 
     def follow(self, fleet: Fleet, fails_to_start: Callable[[str], bool], widened: set[str]) -> Outcomes:
-        """After a pass has decided what to start and stop. `fails_to_start` tells of a job that has room."""
+        """After a pass has decided what to start and stop.
+
+        `fails_to_start(job)` is whether the job has had nodes for long enough that it should have started.
+        """
         outcomes = Outcomes()
         for name, watch in list(self.by_node.items()):
             node = self._draft.nodes.get(name)
@@ -47,8 +53,14 @@ class BootWatches:
             # The nodes that are traded for others in one widening are all one try, so they wait for its end.
             if watch.stopped_at and watch.job not in widened:
                 del self.by_node[name]
+                if watch.broke or not watch.up_at:
+                    continue  # A failed boot or a dead machine counts toward the pool's breaker instead.
                 if self._was_in_vain(watch):
                     outcomes.unused.append(watch)
+                elif watch.cancelled:
+                    outcomes.cancelled.append(watch)
+                elif watch.job_ran or self._pending.is_gone(watch.job):
+                    outcomes.may_have_run.append(watch)
         for name, job in fleet.brought_up.items():
             self._begin(fleet, name, job)
         return outcomes
@@ -60,14 +72,14 @@ class BootWatches:
             return
         by_scheduler = record.pool in fleet.scheduler_pools or job not in self._pending.by_id
         if not by_scheduler:
-            key = self._pending.key_of(job)
+            key, owner = self._pending.key_of(job), self._pending.by_id[job].owner
         elif job or record.is_wished(True, self._draft.now):
-            key = request_key(job, record.pool)
+            key, owner = request_key(job, record.pool), f"pool {record.pool}"
         else:
             return
         price = self._draft.settings.pools[record.pool].price_per_hour
         won_back = record.state is not State.BOOTING
-        self.by_node[name] = BootWatch(job, key, self._draft.now, price, won_back, by_scheduler)
+        self.by_node[name] = BootWatch(job, key, self._draft.now, price, won_back, by_scheduler, owner=owner)
 
     def _has_machine(self, name: str) -> bool:
         record = self._draft.records.get(name)
@@ -83,7 +95,7 @@ class BootWatches:
         return node.busy or (watch.up_at > 0 and node.last_busy != watch.last_busy)
 
     def _note_successes(self, outcomes: Outcomes) -> None:
-        """A start puts in doubt what was seen before it, on the other nodes of that job and of like ones."""
+        """Once a job has started, its other nodes and those of like jobs no longer count as refused."""
         ran = [watch for watch, node in outcomes.used if self._pending.has_run_on(watch.job, node)]
         jobs, keys = {watch.job for watch in ran}, {watch.key for watch in ran}
         for name, watch in self.by_node.items() if ran else ():
@@ -111,12 +123,21 @@ class BootWatches:
         # Taking our drain off a node changes its `last_busy`, so that is noted only afterwards.
         if record.life.joined and node.up and not (watch.up_at or node.drained):
             watch = replace(watch, up_at=draft.now, last_busy=node.last_busy)
+        # Later on, `last_busy` shows a job that ran between two polls. As the node joins, nothing does.
+        has_just_joined = node.up and not node.drained and watch.up_at in (0, draft.now)
         if not watch.by_scheduler:
-            watch = self._with_news_of_job(watch, fails_to_start)
+            watch = self._with_news_of_job(watch, fails_to_start, has_just_joined)
+        elif watch.job and not (node.up or watch.up_at):
+            watch = replace(watch, cancelled=self._is_withdrawn(watch.job))
         is_on = record.state is State.BOOTING or record.state in JOINED
         return watch if is_on else replace(watch, stopped_at=draft.now)
 
-    def _with_news_of_job(self, watch: BootWatch, fails_to_start: Callable[[str], bool]) -> BootWatch:
+    def _is_withdrawn(self, job: str) -> bool:
+        return not self._pending.awaits_nodes(job) and job_number(job) not in self._pending.running
+
+    def _with_news_of_job(
+        self, watch: BootWatch, fails_to_start: Callable[[str], bool], has_just_joined: bool
+    ) -> BootWatch:
         pending, job = self._pending, watch.job
         if job in pending.by_id:
             is_refused = watch.up_at and not watch.refused and fails_to_start(job)
@@ -128,12 +149,11 @@ class BootWatches:
         if watch.job_ran or watch.refused:
             return watch
         # It was cancelled. If it is submitted again, this machine serves the new job.
-        like = pending.with_key(watch.key)
-        return replace(watch, job=like[0].id if like else "")
+        if like := pending.with_key(watch.key):
+            return replace(watch, job=like[0].id, cancelled=False)
+        return replace(watch, job="", cancelled=not has_just_joined) if job else watch
 
     def _was_in_vain(self, watch: BootWatch) -> bool:
-        if watch.broke or not watch.up_at:
-            return False  # The pool's breaker or its rest deals with those.
         if watch.by_scheduler:
             return not watch.job or self._pending.awaits_nodes(watch.job)
         if not watch.refused:

@@ -10,6 +10,7 @@ from nodeops.plan.fleet import Fleet
 from nodeops.plan.pending import PendingJobs
 from nodeops.plan.stuck import Watches
 from nodeops.plan.unused_boots import BootGuard
+from nodeops.plan.unused_by_owner import OwnerGuard
 from nodeops.plan.widening import Widener
 from nodeops.plan.wrong_pools import PoolsToAvoid
 
@@ -23,6 +24,7 @@ class JobStarts:
         self._pools_to_avoid = PoolsToAvoid(draft, pending)
         self._boots = BootWatches(draft, pending)
         self._guard = BootGuard(draft, pending)
+        self._owners = OwnerGuard(draft, pending)
 
     def why_not_wake(self, job: str, pool: str) -> str:
         return self._guard.why_not_wake(job, pool)
@@ -31,6 +33,7 @@ class JobStarts:
         """The queue as the packing should see it."""
         self._widener.keep_nodes(fleet)
         left_out = self._watches.stuck() | self._widener.jobs()
+        left_out |= self._owners.hold_back(left_out)
         allowances = self._guard.allowances(left_out)
         left_out.update(job for job, tasks in allowances.items() if tasks == 0)
         fewer_tasks = {job: tasks for job, tasks in allowances.items() if tasks > 0}
@@ -44,6 +47,7 @@ class JobStarts:
     def after_packing(self, fleet: Fleet, answer: Cover) -> None:
         """Adds to the answer why the jobs that were left out of it wait."""
         self._pools_to_avoid.forget_if_impossible(answer)
+        self._owners.explain(answer)
         self._guard.explain(answer)
         self._widener.widen(fleet, answer)
         self._watches.update(answer)
@@ -56,7 +60,9 @@ class JobStarts:
             is_overdue = job in answer.has_room and self._watches.is_overdue(job)
             return is_overdue or job in widened or job in stuck
 
-        self._guard.update(self._boots.follow(fleet, fails_to_start, widened))
+        outcomes = self._boots.follow(fleet, fails_to_start, widened)
+        self._owners.update(outcomes)
+        self._guard.update(outcomes)
 
     def added_to(self, memory: Memory) -> Memory:
         return replace(
@@ -66,6 +72,7 @@ class JobStarts:
             wrong_pools=self._pools_to_avoid.by_key,
             boots=self._boots.by_node,
             unused_boots=self._guard.records,
+            unused_by_owner=self._owners.records,
         )
 
 

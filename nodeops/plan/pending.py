@@ -29,10 +29,6 @@ def request_key(job: str, pool: str) -> str:
     return f"job {job}" if job else f"pool {pool}"
 
 
-def owner_in(key: str) -> str:
-    return key.partition(" ")[2]
-
-
 @lru_cache(maxsize=65536)
 def _digest(parts: tuple[Shape, ...]) -> str:
     # The reservations that a job would overlap change as time passes, while the job stays the same.

@@ -37,7 +37,11 @@ class Watches:
     def is_overdue(self, job: str) -> bool:
         """Whether it has had room for so long that the scheduler must have considered it."""
         watch = self.jobs.get(job)
-        return watch is not None and self._draft.now - watch.since >= self.patience
+        return watch is not None and self.seen_waiting(watch.since) >= self.patience
+
+    def seen_waiting(self, since: float) -> float:
+        """Seconds until the last read of the queue. With slow polls, a job may have started long before the next."""
+        return self._draft.read_at - since
 
     def restart(self, job: str) -> None:
         if watch := self.jobs.get(job):
@@ -61,15 +65,17 @@ class Watches:
             return
         booted_for = {record.life.job for record in draft.records.values() if record.life}
         for job in jobs:
+            queued = self._pending.by_id[job]
             self.jobs[job] = JobWatch(
                 since=draft.now,
-                pending=self._pending.by_id[job].pending,
+                pending=queued.pending,
                 empty=True,
                 alone=True,
                 stuck=True,
                 booted=extra_nodes > 0 or job in booted_for,
                 extra_nodes=extra_nodes,
-                untried=untried,
+                # One that only waits its turn may start once the jobs ahead of it have.
+                untried=untried or not (extra_nodes or queued.lacks_resources),
             )
             draft.events.append(
                 Event(draft.now, f"job {job} has nodes but does not start; no more are booted for it")
@@ -84,8 +90,8 @@ class Watches:
         elif watch.empty != empty:
             self.jobs[job] = replace(watch, since=now, empty=empty)
         elif empty:
-            return now - watch.since > self._timeout
-        elif now - watch.since > (self.patience if queued.lacks_resources else self._timeout):
+            return self.seen_waiting(watch.since) > self._timeout
+        elif self.seen_waiting(watch.since) > (self.patience if queued.lacks_resources else self._timeout):
             self.jobs[job] = replace(watch, since=now, alone=True)
         return False
 

@@ -15,14 +15,14 @@ from nodeops.model.planning import BootWatch, FailedTries, UnusedBoots
 from nodeops.plan.boot_outcomes import Outcomes
 from nodeops.plan.cover import Cover
 from nodeops.plan.draft import Draft
-from nodeops.plan.pending import PendingJobs, job_number, name_jobs, owner_in, request_key
+from nodeops.plan.pending import PendingJobs, job_number, name_jobs, request_key
 
 _HOUR, _DAY = 3600, 24 * 3600
 _MOST_RECORDS = _MOST_JOBS = 1000
 _TRIES_UNTIL_ALERT = 2  # One can be ordinary: a user holds a job while its node boots.
-_KINDS_UNTIL_ALERT = 3
 _MORE_FOR_EACH_START = 2
 _NO_TRIES = FailedTries()
+_CURE = "remove the cause, then run `nodeops resume`"
 
 
 class BootGuard:
@@ -45,7 +45,7 @@ class BootGuard:
         return reason
 
     def allowances(self, left_out: set[str]) -> dict[str, int]:
-        """For each job that is held back, how many of its tasks may have nodes booted: often none."""
+        """For each job that is held back, how many of its tasks may have nodes booted. That is often 0."""
         allowances: dict[str, int] = {}
         for key, record in self.records.items():
             like = self._pending.with_key(key)
@@ -57,7 +57,10 @@ class BootGuard:
 
     def _share_out(self, record: UnusedBoots, jobs: list[Job]) -> dict[str, int]:
         """The jobs that have failed least go first, so that one that never starts blocks no other."""
-        allowances, left = {}, record.allowed
+        allowances = {}
+        # Like jobs may differ in their licences or time limits. One that these keep waiting must not use up
+        # the turn of one that could start, so each such group has an allowance of its own.
+        left: dict[object, int] = defaultdict(lambda: record.allowed)
         by_own_tries: dict[FailedTries, list[Job]] = defaultdict(list)
         for job in jobs:
             by_own_tries[record.jobs.get(job.id, _NO_TRIES)].append(job)
@@ -66,8 +69,11 @@ class BootGuard:
             must_wait = self._draft.now < self._next_try(tries)
             held = self._held[f"{_waste(record)}; {self._response(tries)}"]
             for job in by_own_tries[own]:
-                tasks = 0 if must_wait else min(1 if own.count else job.count, job.count, left)
-                left -= tasks
+                group = self._pending.group_of[job.id]
+                request = (group.parts, group.licences, group.limits)
+                wanted = 1 if own.count else job.count
+                tasks = 0 if must_wait else min(wanted, left[request])
+                left[request] -= tasks
                 if tasks < job.count:
                     allowances[job.id] = tasks
                     held.append(job.id)
@@ -91,7 +97,6 @@ class BootGuard:
             self.records = dict(worst[-_MOST_RECORDS:])
         for key, record in self.records.items():
             self._alert(key, record)
-        self._alert_on_owners()
 
     def _is_stopped(self, tries: FailedTries) -> bool:
         return tries.count >= self._policy.max_unused_tries and not tries.started_since
@@ -148,21 +153,12 @@ class BootGuard:
         tries, last_job, jobs = before.tries, before.last_job, dict(before.jobs)
         for watch in watches:
             if watch.job in jobs or len(jobs) < _MOST_JOBS:
-                jobs[watch.job] = _one_more(jobs.get(watch.job, _NO_TRIES), watch, now)
+                jobs[watch.job] = one_more_try(jobs.get(watch.job, _NO_TRIES), watch, now)
             # One job that fails again and again is stopped by its own count, and must not stop like ones.
             if watch.job != last_job or not tries.count:
-                tries, last_job = _one_more(tries, watch, now), watch.job
+                tries, last_job = one_more_try(tries, watch, now), watch.job
         record = self.records[key] = replace(
-            before,
-            tries=tries,
-            last_job=last_job,
-            jobs=jobs,
-            allowed=1,
-            boots=before.boots + sum(not watch.won_back for watch in watches),
-            seconds=before.seconds + sum(watch.stopped_at - watch.since for watch in watches),
-            cost=before.cost + sum((each.stopped_at - each.since) / _HOUR * each.price for each in watches),
-            reason=next((watch.reason for watch in watches if watch.reason), before.reason),
-            seen_at=now,
+            with_cost_of(watches, before), tries=tries, last_job=last_job, jobs=jobs, allowed=1, seen_at=now
         )
         if _most_tries(record) > _most_tries(before):
             self._draft.events.append(Event(now, f"{_subject(key, record)}: {_waste(record)}"))
@@ -183,38 +179,28 @@ class BootGuard:
         if is_waiting or self._draft.now < last_at + _HOUR:
             self._draft.alert("unused boots", f"{_subject(key, record)}: {_waste(record)}; {response}")
 
-    def _alert_on_owners(self) -> None:
-        """Jobs that each ask for something else, and are cancelled after one try, reach no other alert."""
-        by_owner: dict[str, list[UnusedBoots]] = defaultdict(list)
-        for key, record in self.records.items():
-            if not record.by_scheduler and _most_tries(record) == 1:
-                by_owner[owner_in(key)].append(record)
-        for owner, records in by_owner.items():
-            last = max(records, key=lambda record: record.tries.last_at)
-            if len(records) >= _KINDS_UNTIL_ALERT and self._draft.now < last.tries.last_at + _HOUR:
-                total = replace(
-                    last,
-                    boots=sum(record.boots for record in records),
-                    seconds=sum(record.seconds for record in records),
-                    cost=sum(record.cost for record in records),
-                )
-                waste = _waste(total, f"for {len(records)} kinds of job")
-                self._draft.alert("unused boots", f"jobs of {owner}, such as {last.last_job}: {waste}")
-
     def _response(self, tries: FailedTries) -> str:
         next_try = self._next_try(tries)
-        cure = "remove the cause, then run `nodeops resume`"
         if self._draft.now >= next_try:
             return "nodes are now booted for one job at a time, and for more as those start"
         if self._is_stopped(tries):
-            return f"no more are booted, but for one try a day; {cure}"
-        minutes = (next_try - self._draft.now) // 60 + 1
-        return f"the next try is within {duration(minutes * 60)}; to try sooner, {cure}"
+            return f"no more are booted, except for one try a day; {_CURE}"
+        return describe_wait(next_try - self._draft.now)
 
 
-def _one_more(tries: FailedTries, watch: BootWatch, now: float) -> FailedTries:
+def one_more_try(tries: FailedTries, watch: BootWatch, now: float) -> FailedTries:
     """Machines that were on together are one try, although they are let go one by one."""
     return FailedTries(tries.count + 1, now) if watch.since >= tries.last_at else tries
+
+
+def with_cost_of(watches: list[BootWatch], record: UnusedBoots) -> UnusedBoots:
+    return replace(
+        record,
+        boots=record.boots + sum(not watch.won_back for watch in watches),
+        seconds=record.seconds + sum(watch.stopped_at - watch.since for watch in watches),
+        cost=record.cost + sum((watch.stopped_at - watch.since) / _HOUR * watch.price for watch in watches),
+        reason=next((watch.reason for watch in watches if watch.reason), record.reason),
+    )
 
 
 def _most_tries(record: UnusedBoots) -> int:
@@ -228,9 +214,18 @@ def _subject(key: str, record: UnusedBoots) -> str:
     return name_jobs(list(dict.fromkeys([*worst_first, *record.waiting])) or [record.last_job])
 
 
-def _waste(record: UnusedBoots, whose: str = "for it or for like jobs") -> str:
+def _waste(record: UnusedBoots) -> str:
+    whose = "that the scheduler asked for" if record.by_scheduler else "for it or for like jobs"
+    return describe_waste(record, whose)
+
+
+def describe_wait(seconds: float) -> str:
+    minutes = seconds // 60 + 1
+    return f"the next try is within {duration(minutes * 60)}; to try sooner, {_CURE}"
+
+
+def describe_waste(record: UnusedBoots, whose: str) -> str:
     boots = "1 boot" if record.boots == 1 else f"{record.boots} boots"
-    whose = "that the scheduler asked for" if record.by_scheduler else whose
     cost = f"{record.cost:.2f}" if record.cost >= 0.1 else f"{record.cost:.4f}".rstrip("0").rstrip(".")
     text = f"{boots} {whose} went unused, at a cost of {cost} ({duration(record.seconds)} of machine time)"
     return f"{text}; with a node up, its reason was: {record.reason}" if record.reason else text

@@ -6,12 +6,13 @@ from nodeops import hostlist
 from nodeops.durations import duration
 from nodeops.lifecycle import State
 from nodeops.plan.draft import Draft
+from nodeops.settings import Pool
 
 _PATIENCE = 3600
 
 
 def report_waste(draft: Draft, for_waiting_jobs: Container[str]) -> None:
-    unused, undrained, price = [], [], 0.0
+    unused, undrained = [], []
     records, pools, idle = draft.records, draft.settings.pools, State.IDLE
     overdue = [
         (record, draft.nodes[name], pools[record.pool])
@@ -19,6 +20,7 @@ def report_waste(draft: Draft, for_waiting_jobs: Container[str]) -> None:
         if state is idle and draft.now > (record := records[name]).since + _PATIENCE
     ]
     in_places: dict[str, list[float]] = {}  # job -> the prices of the unused nodes that keep its place
+    kept_for_jobs: dict[str, list[str]] = {}  # by pool
     for record, node, pool in (*draft.unsettled(), *overdue):
         if record.life is None or draft.now <= record.deadline or node.busy:
             continue
@@ -32,15 +34,22 @@ def report_waste(draft: Draft, for_waiting_jobs: Container[str]) -> None:
             is_kept = record.state is not idle or draft.stay_reason(record)
             if not is_kept and (job := draft.in_places.get(record.name)):
                 in_places.setdefault(job, []).append(pool.price_per_hour)
-            elif is_kept or _is_kept_by_jobs_that_come_and_go(draft, record.name, for_waiting_jobs):
+            elif is_kept:
                 unused.append(record.name)
-                price += pool.price_per_hour
+            elif (
+                record.name in for_waiting_jobs and draft.now > node.last_busy + pool.idle_timeout + _PATIENCE
+            ):
+                # Job after job keeps it on, and each is cancelled before it counts as stuck.
+                kept_for_jobs.setdefault(record.pool, []).append(record.name)
+    for name, names in kept_for_jobs.items():
+        unused += names[_idle_on_purpose(draft, pools[name]) :]
     for job, prices in in_places.items():
         text = f"the nodes that keep the place of job {job} cost {sum(prices):g} an hour"
         draft.alert(
             "waste", f"{text} and ran no job for over {duration(_PATIENCE)}; hold the job to let them go"
         )
     if unused:
+        price = sum(pools[records[name].pool].price_per_hour for name in unused)
         text = f"{hostlist.fold(unused)} cost {price:g} an hour and ran no job for over {duration(_PATIENCE)}"
         draft.alert("waste", f"{text}; `nodeops why NODE` says what keeps each")
     if undrained:
@@ -48,8 +57,7 @@ def report_waste(draft: Draft, for_waiting_jobs: Container[str]) -> None:
         draft.alert("drain", f"{text}; see the workers' logs")
 
 
-def _is_kept_by_jobs_that_come_and_go(draft: Draft, name: str, for_waiting_jobs: Container[str]) -> bool:
-    """Each is cancelled before it counts as stuck. A minimum or a spare is idle on purpose."""
-    pool = draft.settings.pools[draft.records[name].pool]
-    ran_lately = draft.now <= draft.nodes[name].last_busy + pool.idle_timeout + _PATIENCE
-    return name in for_waiting_jobs and not (ran_lately or pool.min_nodes or pool.spare_nodes)
+def _idle_on_purpose(draft: Draft, pool: Pool) -> int:
+    """How many of the pool's nodes its `min_nodes` or `spare_nodes` keep idle."""
+    busy = sum(draft.records[name].state is State.BUSY for name in pool.nodes)
+    return max(pool.min_nodes - busy, pool.spare_nodes)

@@ -23,7 +23,7 @@ from nodeops.plan.stuck import Watches
 from nodeops.plan.trading import trade_nodes
 
 _MOST_STEPS = 12
-_MOST_LOOKS_IN_A_PASS = 5  # each goes through every node
+_MOST_STEPS_IN_A_PASS = 5  # for all jobs together, since each step examines every node
 
 
 class Widener:
@@ -59,16 +59,15 @@ class Widener:
 
     def widen(self, fleet: Fleet, answer: Cover) -> None:
         """After the queue is served, with the room that it has left under the limits."""
-        now = self._draft.now
         self._begin(answer)
         due = [key for key, widening in self.widenings.items() if self._is_due(widening)]
         due.sort(key=lambda key: self.widenings[key].looked_at)
-        for key in due[:_MOST_LOOKS_IN_A_PASS]:
+        for key in due[:_MOST_STEPS_IN_A_PASS]:
             self.widenings[key] = self._step(fleet, answer, self.widenings[key])
         for key, widening in list(self.widenings.items()):
             for job in widening.jobs:
                 answer.has_room.pop(job, None)
-            if now - widening.since > self._policy.job_start_timeout:
+            if self._watches.seen_waiting(widening.since) > self._policy.job_start_timeout:
                 self._watches.give_up(widening.jobs, widening.extra_nodes, widening.untried)
                 del self.widenings[key]
             else:
@@ -125,7 +124,7 @@ class Widener:
         )
 
     def _is_due(self, widening: Widening) -> bool:
-        waited = self._draft.now - max(widening.since, widening.looked_at)
+        waited = self._watches.seen_waiting(max(widening.since, widening.looked_at))
         return waited >= self._watches.patience and self._pending.by_id[widening.jobs[0]].lacks_resources
 
     def _step(self, fleet: Fleet, answer: Cover, widening: Widening) -> Widening:

@@ -79,7 +79,12 @@ def test_a_job_that_does_not_start_on_its_nodes_gets_no_more():
     assert "none are booted for it" in scene.why("j0")
     assert "job j0" in scene.alerts["stuck"]
     scene.stopping(name)
-    assert not scene.run(after=24 * HOUR).boots
+    assert not scene.run(after=HOUR - 60).boots
+
+
+def test_a_stuck_job_that_only_waited_its_turn_gets_another_try_by_itself():
+    scene, name = stuck_scene()
+    assert scene.stopping(name).run(after=HOUR + 1).boots == {"a": 1}
 
 
 def test_resume_gives_a_stuck_job_another_try():

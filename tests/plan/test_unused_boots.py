@@ -6,7 +6,7 @@ import pytest
 
 from nodeops.lifecycle import State
 from nodeops.model import FailureKind, PlacedJob, Power
-from tests.plan.scene import HOUR, Cloud, PassiveScene
+from tests.plan.scene import HOUR, Cloud, PassiveScene, Scene, jobs
 from tests.plan.test_waking import BATCH, SRUN, Saving
 from tests.plan.world.world import TICK, World
 
@@ -85,27 +85,41 @@ def test_cancelling_and_submitting_again_does_not_start_the_count_afresh(every):
     assert "no more are booted" in world.alerts[ALERT]
 
 
-def test_jobs_that_each_ask_for_something_else_and_go_after_one_try_raise_the_alert():
-    world = world_of(cpus=8)
-    for cpus in (1, 2, 3):
-        job = world.submit(cpus=cpus, owner="eve")
-        world.run(120)
-        assert not world.alerts
-        cancel(world, job)
-        world.run(600)
-    assert world.alerts[ALERT].startswith(
-        f"jobs of eve, such as {job}: 3 boots for 3 kinds of job went unused"
-    )
-
-
-def test_jobs_that_are_each_cancelled_too_soon_to_be_judged_cannot_keep_a_node_on_unseen():
-    world = world_of(idle_timeout=0)
+@pytest.mark.parametrize("pool, wasted", [({}, "a[0-2] cost 18"), ({"min_nodes": 1}, "a[1-2] cost 12")])
+def test_jobs_that_are_each_cancelled_too_soon_to_be_judged_cannot_keep_nodes_on_unseen(pool, wasted):
+    world = world_of(idle_timeout=0, size=3, **pool)
     world.scheduler.choose = lambda id, shape, nodes: None
     for _ in range(130):
-        job = world.submit()
+        job = world.submit(nodes=3)
         world.run(30)
         cancel(world, job)
-    assert world.alerts["waste"].startswith("a0 cost 6 an hour and ran no job for over 1h")
+    assert world.alerts["waste"].startswith(f"{wasted} an hour and ran no job for over 1h")
+
+
+@pytest.mark.parametrize("setting", ["min_nodes", "spare_nodes"])
+def test_a_node_that_is_idle_on_purpose_is_no_waste_when_a_job_comes_for_it(setting):
+    scene = Scene(a={"price_per_hour": 1, setting: 1}).idle("a0", age=5 * HOUR)
+    assert "waste" not in scene.run(jobs(1)).alerts
+
+
+@pytest.mark.parametrize("idle_timeout", [0, HOUR])
+def test_a_forbidden_job_gets_three_boots_whatever_the_idle_timeout(idle_timeout):
+    world = world_of(idle_timeout=idle_timeout, size=2)
+    world.submit(owner="eve")
+    world.run(HOUR + 3 * idle_timeout)
+    assert (len(world.booted), world.provider.alive) == (3, {})
+
+
+def test_a_like_job_that_waits_for_a_licence_does_not_use_up_the_turn_of_one_that_needs_none():
+    scene = Scene()
+    scene.free_licences = {"matlab": 0}
+    queue = jobs(1, licences=(("matlab", 1),)) + jobs(2)
+    assert scene.run(queue).started == ["a0", "a1"]
+    scene.blocked = {"j1": "it is held", "j2": "it is held"}
+    scene.answer(["a0", "a1"]).join("a0 a1").run([])
+    assert scene.run(after=301).drained == ["a0", "a1"]
+    scene.blocked = {}
+    assert scene.stopping("a0 a1").run(queue).boots == {"a": 1}
 
 
 def test_a_node_that_is_won_back_as_it_drains_is_not_kept_on_for_ever():
@@ -365,7 +379,7 @@ def test_short_jobs_for_which_slurm_wakes_nodes_leave_no_count():
         scene.wake("a0", PlacedJob(job)).run([]).answer(["a0"]).join("a0")
         scene.node("a0", jobs=(), allocated=False).run().node("a0", power=Power.HALTING).run(after=600)
         switched_off(scene, power=Power.OFF)
-    assert not (scene.memory.unused_boots or scene.memory.boots)
+    assert not (scene.memory.unused_boots or scene.memory.unused_by_owner or scene.memory.boots)
 
 
 @pytest.mark.parametrize("subject", ["job 7", "pool a"])

@@ -131,6 +131,16 @@ def test_unlike_jobs_that_never_start_share_the_bound():
     assert most == 10 + 4
 
 
+def test_a_job_that_has_started_is_not_widened_while_the_next_poll_is_slow_to_show_it():
+    world = world_of(never)
+    world.submit()
+    assert world.run(HOUR, until=lambda: world.store.memory.jobs)
+    world.scheduler.choose = lambda id, shape, nodes: nodes[:1]
+    world.polls_are_late = True
+    world.run(105)
+    assert world.scheduler.started and world.booted == ["a0"]
+
+
 def test_a_job_that_only_waits_its_turn_is_not_widened():
     scene = Scene().idle("a0").run(jobs(1)).run(after=200).run(after=60)
     assert not scene.boots and scene.why("j0") == HAS_ROOM

@@ -39,6 +39,7 @@ class World:
             settings=settings, store=self.store, scheduler=self.scheduler, provider=lambda name: self.provider
         )
         self.fate, self.unreadable, self.events = lambda: "done", None, []
+        self.polls_are_late = False
         self._mail, self._ids = [], count()
 
     def submit(self, cpus=1, nodes=1, pool="", seconds=60, owner="", tasks=0):
@@ -70,7 +71,8 @@ class World:
     def run(self, seconds, until=lambda: False):
         for _ in range(seconds // TICK):
             self.store.time += TICK
-            self._poll()
+            if not self.polls_are_late:
+                self._poll()
             # Jobs land between the read and what is done about it.
             self.scheduler.advance(self.store.time)
             self._pass()
