@@ -84,16 +84,20 @@ class Cluster:
 
     def wait_for_starts(self, jobs):
         """Wait until these jobs run, or Slurm has passed them over. Returns those that are still pending."""
-        first_cycle = None
+        first = last_backfill = None
         for pause in _pauses():
             if not (pending := self.jobs()[0].keys() & jobs):
                 return set()
-            # The main scheduler runs each second. Backfill, which alone starts some jobs, runs every other
-            # second, and does not count a cycle in which it had nothing to try.
-            cycle = int(re.search(r"Total cycles: *(\d+)", self.slurm.run("sdiag").stdout)[1])
-            first_cycle = cycle if first_cycle is None else first_cycle
-            if cycle >= first_cycle + 4:
+            # The main scheduler runs each second. Backfill, which alone starts some jobs, is given three cycles.
+            # It does not count a cycle in which it had nothing to try, so it is not waited for without end.
+            main, backfill = self._cycles()
+            first = first or (main, backfill)
+            if main >= first[0] + (3 if backfill >= first[1] + 3 else 8):
                 return self.jobs()[0].keys() & pending
+            if backfill == last_backfill:
+                # Backfill rests while nothing changes, which on a cluster in use is never for long.
+                self.slurm.run("scontrol", "update", "PartitionName=main", "State=UP")
+            last_backfill = backfill
             time.sleep(pause)
         raise AssertionError("Slurm's scheduler does not run")
 
@@ -110,6 +114,10 @@ class Cluster:
         wait_for(self._is_idle, timeout=120, interval=0.2)
         for reservation in reservations:
             self.slurm.run("scontrol", "delete", f"ReservationName={reservation.name}")
+
+    def _cycles(self):
+        """How often the main scheduler and backfill have run."""
+        return [int(count) for count in re.findall(r"Total cycles: *(\d+)", self.slurm.run("sdiag").stdout)]
 
     def _have_registered(self):
         return "SlurmdStartTime=None" not in self.slurm.run("scontrol", "show", "node").stdout

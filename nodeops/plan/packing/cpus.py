@@ -20,6 +20,8 @@ class CpuRule:
         self._cores_per_task = -(-per_task // self._used_per_core) if layout.tasks_per_core == 1 else 0
         # `--cores-per-socket=4` wants four free cores on a socket, however few the job then uses.
         cores = max(layout.min_sockets, 1) * max(layout.min_cores_per_socket, 1)
+        if layout.tasks_per_core > 1:
+            cores = max(cores, per_task)  # Slurm then looks for a free core for each CPU of a task.
         self.least_free = min(cores * per_core, hardware.cpus)
         self.most_tasks = self.most_cpus = sys.maxsize
         if processors and layout.system_cores:

@@ -52,15 +52,16 @@ class Scope:
 
     __slots__ = ("everywhere", "for_sale", "hands", "kinds", "near")
 
-    def __init__(self, kinds: list[Kind], only_empty: bool) -> None:
+    def __init__(self, kinds: list[Kind], only_empty: bool, named: Sequence[Kind]) -> None:
+        """The job cannot do without the `named` nodes, so it may share those even if `only_empty`."""
         self.kinds = kinds
         self.for_sale = [kind for kind in kinds if kind.off.first]
         self.hands = [kind.hand for kind in kinds if kind.off.first or kind.promised.first]
         near = []
         for _, group in groupby(kinds, lambda kind: kind.dearness):
             equals = list(group)
-            if not only_empty:
-                near += [kind.busy for kind in equals if kind.busy.first or kind.draining_busy.first]
+            shared = [kind for kind in equals if kind in named] if only_empty else equals
+            near += [kind.busy for kind in shared if kind.busy.first or kind.draining_busy.first]
             near += [kind.started for kind in equals]
             near += [kind.empty for kind in equals if kind.empty.first or kind.promised.first]
         far: list[Shelf] = [kind.promised for kind in kinds if kind.promised.first]
@@ -88,7 +89,7 @@ class Fleet:
         self.promises: dict[str, list[tuple[Kind, Offer]]] = {}  # by job
         self._queue = queue
         self._waiting: set[str] | None = None
-        self._scopes: dict[tuple[tuple[Kind, ...], bool], Scope] = {}
+        self._scopes: dict[object, Scope] = {}
         for kind in self.kinds:
             self._shelve(kind, assumed)
 
@@ -99,10 +100,10 @@ class Fleet:
             kind.draining_busy.reset()
             kind.draining.reset()
 
-    def scope(self, kinds: list[Kind], only_empty: bool) -> Scope:
-        key = (tuple(kinds), only_empty)
+    def scope(self, kinds: list[Kind], only_empty: bool, named: Sequence[Kind]) -> Scope:
+        key = (tuple(kinds), only_empty, tuple(named))
         if (scope := self._scopes.get(key)) is None:
-            scope = self._scopes[key] = Scope(kinds, only_empty)
+            scope = self._scopes[key] = Scope(kinds, only_empty, named)
         return scope
 
     def _shelve(self, kind: Kind, assumed: Mapping[str, str]) -> None:

@@ -44,7 +44,9 @@ class Part:
         if not match.could_hold_it() and (relaxed := _relaxed(shape, matcher)):
             match = _Match(relaxed.ask, kinds, relaxed.within_network)
         self.ask, self.fits, self.required = match.ask, match.fits, match.required
-        self.scopes = [matcher.fleet.scope(mix, alone or shape.exclusive) for mix in match.mixes]
+        self.scopes = [
+            matcher.fleet.scope(mix, alone or shape.exclusive, self.required) for mix in match.mixes
+        ]
         self.scopes_as_asked = self.scopes  # in the order of the job's partitions and features
         if len(self.scopes) > 1:
             self.scopes = sorted(self.scopes, key=lambda scope: scope.kinds[0].dearness)
@@ -117,7 +119,7 @@ def _relaxed(shape: Shape, matcher: Matcher) -> _Match | None:
 def _reservation_choices(shape: Shape) -> list[set[str]]:
     """A job's nodes all come from one of these sets of reservations, in which "" stands for unreserved nodes."""
     if not shape.reservation:
-        return [{name} for name in ("", *shape.magnetic_reservations)]
+        return [{name} for name in (*shape.magnetic_reservations, "")]
     return [{name, ""} if shape.may_leave_reservation else {name} for name in shape.reservation.split(",")]
 
 

@@ -140,12 +140,20 @@ def _select(line: Line, room: _Room, may_grow: bool = True) -> dict[_Node, Vecto
                 for node, free in room.items()
                 if node.kind in scope.kinds and node not in needs and holds(free, part.fits[node.kind].least)
             ]
+            if part.ask.most_nodes == 1 or part.ask.shape.may_leave_reservation:
+                candidates.sort(key=lambda each: _preference(part, each[0].kind))
             if chosen := _choose(part, candidates, may_grow):
                 needs |= _fill(part, chosen)
                 break
         else:
             return None
     return needs
+
+
+def _preference(part: Part, kind: Kind) -> tuple[list[bool], bool]:
+    """Slurm tries a job's partitions in order, and reserved nodes that it may use before the others."""
+    partitions = kind.capacity.hardware.partitions
+    return [name not in partitions for name in part.ask.shape.partitions], not kind.reservations
 
 
 def _choose(part: Part, candidates: list[tuple[_Node, Load]], may_grow: bool) -> list[tuple[_Node, Load]]:

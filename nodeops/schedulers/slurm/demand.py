@@ -128,11 +128,14 @@ def _with_reservations(
     )
     if own:
         return replace(shape, overlaps=overlaps, may_leave_reservation=True)
+    # Slurm 26.05 draws a job into a reservation only if it would end in time. Up to 24.11 it does so anyway.
+    ends_at = around.now + seconds if around.config.version > (24, 11) else 0
     magnetic = tuple(
         one.name
         for one in around.reservations
         if one.active
         and "MAGNETIC" in one.flags
+        and ends_at <= one.end
         and one.admits(request.user, request.account, request.qos, shape.partitions)
     )
     return replace(shape, overlaps=overlaps, magnetic_reservations=magnetic)

@@ -3,13 +3,14 @@
 import grp
 import pwd
 import re
+import sys
 from dataclasses import dataclass
 
 from nodeops.schedulers.slurm import values
 from nodeops.schedulers.slurm.fence import FENCE
 
 _RECORD = re.compile(
-    r"^ReservationName=(.*) StartTime=(\S+) EndTime=.*\n( +Nodes=(?s:.*?) State=\w+)", re.MULTILINE
+    r"^ReservationName=(.*) StartTime=(\S+) EndTime=(\S+).*\n( +Nodes=(?s:.*?) State=\w+)", re.MULTILINE
 )
 _CORES = re.compile(r"NodeName=(\S+) CoreIDs=([0-9,-]+)")
 
@@ -18,6 +19,7 @@ _CORES = re.compile(r"NodeName=(\S+) CoreIDs=([0-9,-]+)")
 class Reservation:
     name: str
     start: int
+    end: int
     active: bool
     nodes: tuple[str, ...] = ()
     flags: frozenset[str] = frozenset()
@@ -49,14 +51,15 @@ def parse_reservations(text: str) -> list[Reservation]:
     records = _RECORD.findall(text)
     if not records and "ReservationName=" in text:
         raise ValueError(f"a reservation reads {text[:200]!r}")
-    return [_parse(name, int(start), rest) for name, start, rest in records if not name.startswith(FENCE)]
+    return [_parse(*record) for record in records if not record[0].startswith(FENCE)]
 
 
-def _parse(name: str, start: int, text: str) -> Reservation:
+def _parse(name: str, start: str, end: str, text: str) -> Reservation:
     found = values.pairs(text)
     return Reservation(
         name=name,
-        start=start,
+        start=int(start),
+        end=int(end) if end.isdecimal() else sys.maxsize,
         active=found["State"] == "ACTIVE",
         nodes=tuple(values.names(found["Nodes"])),
         flags=frozenset(values.words(found["Flags"])),

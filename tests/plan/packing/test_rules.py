@@ -161,6 +161,11 @@ def test_a_job_that_only_the_kept_nodes_fit_goes_on_waiting_for_them():
     assert (answer.used.keys(), answer.impossible) == ({"wide2"}, [])
 
 
+def test_a_job_that_is_given_empty_nodes_still_shares_one_that_it_names():
+    cluster = Cluster().pool("n", 3, cpus=4).set("n0 n1", Tier.ON, used_cpus=1)
+    assert cluster.cover(job(nodes=2, required=("n0",)), alone={"j0"}).used.keys() == {"n0", "n2"}
+
+
 @settings(deadline=None)
 @given(
     layout=st.builds(CpuLayout, *[st.integers(0, 3)] * 6),

@@ -106,7 +106,8 @@ def lab(shared):
         (["--gres=lustre:1", "--gres=lustre:1"], {"a": 1}),
         (["--gpus-per-task=1 -n2 --cpus-per-gpu=4", "--gres=gpu:1"], {"g": 2}),
         (["-n4 --ntasks-per-gpu=2"], {"g": 1}),
-        (["-p pairs,capped"], {"g": 1}),  # `pairs` has cheaper nodes, but takes no job of one node
+        (["-p capped,pairs"], {"g": 1}),  # `pairs` has cheaper nodes, but takes no job of one node
+        (["-n6 -C b : -C a"], {"a": 1, "b": 2}),  # before 26.05, squeue guesses one node for the first part
         (["-p capped -n6"], {"g": 2}),
         (["-p lean -n4 --ntasks-per-node=2 --mem=5000"], {"g": 2}),  # Slurm raises its CPUs per task
     ],
@@ -120,7 +121,7 @@ def test_the_first_choice_is_right(lab, jobs, boots):
 @pytest.mark.parametrize(
     ("reservation", "job", "boots"),
     [
-        ("Nodes=a[1-2] Flags=MAGNETIC", "-C a", {"a": 1}),
+        ("Nodes=a[1-2] Flags=MAGNETIC", "-C a -t10", {"a": 1}),
         ("Licenses=solver:3 Flags=LICENSE_ONLY", "--reservation=r -L solver:2", {"a": 1}),
         ("Nodes=b1 Flags=FLEX", "--reservation=r -N2 -C b", {"b": 2}),
         ("Nodes=g1 CoreCnt=2", "-w g1 -c6", {"g": 1}),
@@ -130,6 +131,12 @@ def test_a_reservation_leaves_a_job_the_nodes_that_it_may_use(lab, reservation, 
     lab.reserve(reservation)
     lab.only_on()
     assert lab.boots_that_start(job) == boots
+
+
+def test_a_job_that_would_outlast_a_magnetic_reservation_gets_a_node_that_it_may_use(lab):
+    lab.reserve("Nodes=a[1-2] Flags=MAGNETIC")
+    lab.only_on()
+    assert lab.boots_that_start("-t 2-0") == ({"b": 1} if slurm_version() > (24, 11) else {"a": 1})
 
 
 def test_shards_in_use_are_counted(lab):
