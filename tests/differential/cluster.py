@@ -31,9 +31,11 @@ class Cluster:
             for name in self.site.nodes:
                 slurm.start_node(name, wait=False)
             wait_for(self._have_registered, timeout=120, interval=0.3)
-            # A slurmd that answers a ping before it registers is set DOWN as "unexpectedly rebooted".
-            self._update(self.site.nodes, "State=IDLE")
-            wait_for(self._is_idle, timeout=120, interval=0.2)
+            # A node is set DOWN as "unexpectedly rebooted" if it registers twice in its first seconds.
+            # Going through DOWN once those are over makes Slurm forget when it was last heard.
+            time.sleep(2)
+            self.switch_off(self.site.nodes)
+            wait_for(self._put_all_in_service, timeout=120, interval=0.2)
         except BaseException:
             slurm.close()
             raise
@@ -121,6 +123,11 @@ class Cluster:
 
     def _have_registered(self):
         return "SlurmdStartTime=None" not in self.slurm.run("scontrol", "show", "node").stdout
+
+    def _put_all_in_service(self):
+        self._update(self.site.nodes, "State=IDLE")
+        self.on = set(self.site.nodes)
+        return self._is_idle()
 
     def _is_idle(self):
         states = self.slurm.run("sinfo", "--noheader", "--Format=StateComplete:60").stdout.split()
