@@ -3,25 +3,14 @@
 import re
 from pathlib import Path
 
+from nodeops.schedulers.slurm.conf_file import conf_lines
+
 _MARKED = re.compile(r"[=,\"]([\w-]+)(?::[\w.-]+)?:no_consume\b", re.IGNORECASE)
-_INCLUDE = re.compile(r"^\s*include\s+(\S+)", re.IGNORECASE | re.MULTILINE)
-_COMMENT = re.compile(r"#.*")
 
 
 def read_no_consume(conf: Path) -> frozenset[str]:
-    """A file that is not on this host is passed over. Its GRES then count as consumed, which may boot too many."""
-    names: set[str] = set()
-    seen: set[Path] = set()
-    files = [conf]
-    while files:
-        file = files.pop()
-        if file in seen:
-            continue
-        seen.add(file)
-        try:
-            text = _COMMENT.sub("", file.read_text(errors="replace"))
-        except OSError:
-            continue
-        names.update(_MARKED.findall(text))
-        files += [conf.parent / included for included in _INCLUDE.findall(text)]
-    return frozenset(names)
+    """If the file is not on this host, its GRES count as consumed, which may boot too many nodes."""
+    try:
+        return frozenset(name for line in conf_lines(conf) for name in _MARKED.findall(line))
+    except OSError:
+        return frozenset()
