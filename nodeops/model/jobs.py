@@ -58,6 +58,7 @@ class Shape(Struct, frozen=True, omit_defaults=True, cache_hash=True):
     wants_most_nodes: bool = False  # `-N2-4` takes as many as are free, though two would do
     is_estimate: bool = False  # its `max_nodes`, or its share of a job's tasks, may be wrong
     slices_of_one_device: bool = False  # on each node, its shards must all come from the same GPU
+    narrowed_by: str = ""  # why it may not use its other partitions, or more nodes, for now
 
 
 class Job(Struct, frozen=True, array_like=True, gc=False):

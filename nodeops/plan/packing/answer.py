@@ -28,7 +28,11 @@ def answer(rehearsal: Rehearsal, lines: Sequence[Line], throttled: list[str], bu
             unit, obstacle = rehearsal.stops[line]
             end = line.job_at(unit)
             if not unit and (reason := why_impossible(line, rehearsal.fleet.kinds, budget)):
-                impossible.setdefault(reason, []).extend(line.ids)
+                # A job that may get its other partitions back can still run, and must not be cancelled.
+                if cause := max(part.ask.shape.narrowed_by for part in line.parts):
+                    waiting.setdefault(f"{reason}; {cause}", []).extend(line.ids)
+                else:
+                    impossible.setdefault(reason, []).extend(line.ids)
                 continue
             waiting.setdefault(obstacle.reason, []).extend(line.ids[end:])
             if obstacle.boots:

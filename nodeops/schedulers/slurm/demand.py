@@ -72,6 +72,7 @@ def judge_request(request: Request, around: Surroundings) -> Demand:
         return Demand(obstacle=causes[0])
     if usable != named:
         parts = parse_shapes(request, around.config, usable, details)
+        parts = tuple(replace(shape, narrowed_by=next(filter(None, causes))) for shape in parts)
     names = values.words(request.reservation)
     # A FLEX reservation lets its jobs start before it does.
     own = [one for one in around.reservations if one.name in names and (one.active or "FLEX" in one.flags)]

@@ -53,7 +53,8 @@ class Request(NamedTuple):
     min_time: str = ""
     qos: str = ""
     account: str = ""
-    user: str = ""
+    user: str = ""  # "nobody" or a number, if this host does not know the user
+    uid: str = ""
     cores: str = ""
     tasks_per_core: str = ""
     tasks_per_socket: str = ""
@@ -67,7 +68,7 @@ _REQUEST = (
     *("MinTmpDisk", "tres-alloc", "tres-per-node", "tres-per-job", "tres-per-task", "tres-per-socket"),
     *("mem-per-tres", "cpus-per-tres", "Sockets", "Threads", "Feature", "ReqNodes"),
     *("Reservation", "Licenses", "TimeLimit", "MinTime", "QOS", "Account"),
-    *("UserName", "Cores", "NTPerCore", "NTPerSocket", "CoreSpec"),
+    *("UserName", "UserID", "Cores", "NTPerCore", "NTPerSocket", "CoreSpec"),
 )
 
 

@@ -166,6 +166,12 @@ def test_a_job_that_is_given_empty_nodes_still_shares_one_that_it_names():
     assert cluster.cover(job(nodes=2, required=("n0",)), alone={"j0"}).used.keys() == {"n0", "n2"}
 
 
+def test_a_job_whose_other_partition_is_closed_for_now_is_not_impossible():
+    answer = Cluster().pool("n", 1).cover(job(cpus=8, narrowed_by="partition big is down"))
+    assert not answer.impossible
+    assert answer.waiting[0].reason.endswith("; partition big is down")
+
+
 @settings(deadline=None)
 @given(
     layout=st.builds(CpuLayout, *[st.integers(0, 3)] * 6),
