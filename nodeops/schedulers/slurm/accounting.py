@@ -92,7 +92,7 @@ class QosOptions:
 
 @dataclass(frozen=True)
 class Accounting:
-    associations: Mapping[tuple[str, str, str], Association]  # by account, user in lower case, and partition
+    associations: Mapping[tuple[str, str, str], Association]  # by account, uid and partition
     qos: Mapping[str, Qos]
     options: Callable[[str], QosOptions | None]  # None if slurmdbd has not told us
 
@@ -107,12 +107,13 @@ class AccountingReader:
         self._next_warning: dict[str, float] = {}
 
     def read(self, users: Collection[str]) -> Accounting | None:
-        """Every account and QOS, and at least the associations of these users.
+        """Every account and QOS, and at least the associations of these users, named as squeue names them.
 
-        A new failure fails the whole read, or one lost answer would boot nodes for every barred job. A failure
-        that lasts gives None, or no job would get a node at all.
+        For its first two minutes a failure raises, so that one lost answer does not boot nodes for every barred
+        job. After that, or if Slurm has never answered, it returns None, so that jobs still get nodes.
         """
-        only = [f"users={','.join(sorted(users))}"] if 0 < len(users) <= _MOST_USERS_TO_NAME else []
+        by_name = 0 < len(users) <= _MOST_USERS_TO_NAME and not any(map(is_unknown_user, users))
+        only = [f"users={','.join(sorted(users))}"] if by_name else []
         try:
             text = self._commands.output(
                 "scontrol", "--oneliner", "show", "assoc_mgr", "flags=assoc,qos", *only
@@ -147,6 +148,11 @@ class AccountingReader:
         return self._options.get(qos)
 
 
+def is_unknown_user(name: str) -> bool:
+    """For a user whom this host does not know, squeue prints "nobody" on 22.05, and later the uid."""
+    return name == "nobody" or name.isdecimal()
+
+
 def parse_accounting(text: str, options: Callable[[str], QosOptions | None]) -> Accounting:
     associations: dict[tuple[str, str, str], Association] = {}
     repeated = set()
@@ -154,15 +160,15 @@ def parse_accounting(text: str, options: Callable[[str], QosOptions | None]) -> 
         fields = rest.partition(" Comment=")[0]
         if not (parent := _PARENT.search(fields)):
             raise ValueError(f"the association of account {account[:40]!r} names no parent")
-        key = (account, user.lower(), partition)
+        key = (account, uid, partition)
         if key in associations:
             repeated.add(key)
         above = account if user else parent[1]
         associations[key] = Association(account, user, uid, partition, Record(fields), above)
-    # A comment can hold a newline and imitate a record. Nobody can tell which of the two is true.
+    # An association's comment can hold a newline and imitate a record. We cannot tell which is the real one.
     for key in repeated:
         del associations[key]
-    # The QOS come after the last comment.
+    # A comment could imitate this heading too, but the real one comes last.
     _, heading, qos_text = text.rpartition("\nQOS Records\n")
     qos = {match[0]: Qos(*match) for match in _QOS.findall(qos_text)}
     if not heading or not qos:

@@ -10,10 +10,11 @@ from functools import cache
 from msgspec.structs import replace
 
 from nodeops.schedulers.slurm import obstacles, values
+from nodeops.schedulers.slurm.accounting import is_unknown_user
 from nodeops.schedulers.slurm.demand import Demand, Surroundings, heed_reason, judge_request
 from nodeops.schedulers.slurm.details import Details
 from nodeops.schedulers.slurm.jobs import Request
-from nodeops.schedulers.slurm.limit_checks import LimitChecker, Uses, anonymous, names_a_limit
+from nodeops.schedulers.slurm.limit_checks import LimitChecker, Uses, Verdict, anonymous, names_a_limit
 
 _HELD = Demand(obstacle=obstacles.HELD)
 _DEPENDENT = Demand(obstacle=obstacles.DEPENDENT)
@@ -23,7 +24,9 @@ _BEGINS_LATER = Demand(obstacle=obstacles.BEGINS_LATER)
 class Judge:
     def __init__(self, joint: str, around: Surroundings, now: float, limits: LimitChecker | None) -> None:
         self._joint, self._around, self._now, self._limits = joint, around, now, limits
-        self._has_magnets = any("MAGNETIC" in reservation.flags for reservation in around.reservations)
+        self._has_magnetic_reservations = any(
+            "MAGNETIC" in reservation.flags for reservation in around.reservations
+        )
         self._parsed = cache(self._parse)
         self._demands: dict[tuple[Request, Details | None], Demand] = {}
         self._with_reason = cache(self._heed_reason)
@@ -32,17 +35,17 @@ class Judge:
         self._blocked = cache(lambda obstacle: Demand(obstacle=obstacle))
 
     def judge(
-        self, text: str, reason: str, priority: str, eligible: str, needs: str
+        self, text: str, reason: str, priority: str, eligible: str, dependency: str
     ) -> tuple[Demand, str, Uses]:
         """The job's demand, its owner, and what it would take of the limits that it shares with others."""
-        # These reasons outlast their causes, and we can see the causes for ourselves.
+        # Slurm keeps these two reasons after they stop being true, so we check the throttle and the time.
         outdated = reason == "JobArrayTaskLimit" or (reason == "BeginTime" and eligible.isdecimal())
         demand, owner = self._with_reason(text, "None" if outdated else reason)
         if demand.obstacle or demand.misfit:
             return demand, owner, ()
         if priority == "0":
             return _HELD, owner, ()
-        if values.given(needs):
+        if values.given(dependency):
             return _DEPENDENT, owner, ()
         if eligible.isdecimal() and int(eligible) > self._now + 1:
             return _BEGINS_LATER, owner, ()
@@ -53,7 +56,8 @@ class Judge:
 
     def _heed_reason(self, text: str, reason: str) -> tuple[Demand, str]:
         request, demand = self._parsed(text)
-        owner = sys.intern(f"{request.user}/{values.given(request.account)}/{values.given(request.qos)}")
+        user = request.uid if is_unknown_user(request.user) else request.user
+        owner = sys.intern(f"{user}/{values.given(request.account)}/{values.given(request.qos)}")
         if self._limits and names_a_limit(reason):
             return demand, owner  # The check of the limits decides whether this reason still holds.
         return heed_reason(demand, request, reason, self._around), owner
@@ -67,7 +71,7 @@ class Judge:
         if names_a_limit(reason) and not verdict.outdates_reason:
             return self._blocked(obstacles.reason_obstacle(reason)), ()
         if verdict.partitions or verdict.most_nodes:
-            demand = self._narrowed(demand, verdict.partitions, verdict.most_nodes)
+            demand = self._narrowed(demand, verdict._replace(uses=()))
         return demand, verdict.uses
 
     def _parse(self, text: str) -> tuple[Request, Demand]:
@@ -76,7 +80,8 @@ class Judge:
             return Request(), Demand(obstacle=unreadable(ValueError("some of its fields are missing")))
         request = Request._make(fields)
         # Only a MAGNETIC reservation makes the same request of two users need different nodes.
-        key = (request if self._has_magnets else anonymous(request), self._around.details.get(request))
+        alike = request if self._has_magnetic_reservations else anonymous(request)
+        key = (alike, self._around.details.get(request))
         if not (demand := self._demands.get(key)):
             demand = self._demands[key] = self._judge_request(request)
         return request, demand
@@ -88,13 +93,22 @@ class Judge:
             return Demand(obstacle=unreadable(error))
 
 
-def _narrow(demand: Demand, partitions: tuple[str, ...], most_nodes: int) -> Demand:
-    """Keeps a job to the partitions and the number of nodes that its limits allow."""
-    parts = demand.parts
-    if partitions:
-        parts = tuple(replace(shape, partitions=partitions) for shape in parts)
-    if most_nodes:
-        parts = tuple(replace(s, max_nodes=max(s.nodes, min(s.max_nodes, most_nodes))) for s in parts)
+def _narrow(demand: Demand, verdict: Verdict) -> Demand:
+    """Keeps a job to the partitions and the number of nodes that its limits allow.
+
+    `narrowed_by` keeps it from being cancelled as impossible if it does not fit in what is left.
+    """
+    parts, most_nodes = demand.parts, verdict.most_nodes
+    could_use_more = demand.may_spread or any(shape.max_nodes > most_nodes for shape in parts)
+    if most_nodes and could_use_more:
+        why = f"{verdict.node_limit} allows it no more nodes"
+        parts = tuple(
+            replace(shape, max_nodes=max(shape.nodes, min(shape.max_nodes, most_nodes)), narrowed_by=why)
+            for shape in parts
+        )
+    if verdict.partitions:
+        why = verdict.partition_obstacle
+        parts = tuple(replace(shape, partitions=verdict.partitions, narrowed_by=why) for shape in parts)
     node_limit = min((limit for limit in (demand.node_limit, most_nodes) if limit), default=0)
     return dataclasses.replace(demand, parts=parts, node_limit=node_limit)
 

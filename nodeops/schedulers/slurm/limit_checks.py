@@ -3,6 +3,7 @@
 Slurm's own reason names a limit only while a node is up for the job. With all nodes down it says that they are down.
 """
 
+import math
 from collections import Counter
 from collections.abc import Callable, Collection
 from functools import cache, cached_property
@@ -30,6 +31,8 @@ class Verdict(NamedTuple):
     partitions: tuple[str, ...] = ()  # those in which the limits let it run; empty for all of its own
     most_nodes: int = 0  # 0 for any number
     uses: Uses = ()
+    partition_obstacle: str = ""  # why it may not use one of its other partitions
+    node_limit: str = ""  # the limit behind `most_nodes`
     outdates_reason: bool = False  # Slurm's reason names a limit that no longer bars it
 
 
@@ -45,7 +48,7 @@ class LimitChecker:
         holders: Holders,
         partitions_up: Callable[[], Collection[str]],
     ) -> None:
-        self.left: dict[str, int] = {}  # under each shared limit that a job has been checked against
+        self.left: dict[str, int] = {}  # the room under each shared limit that a job was checked against
         self.error = ""  # the last thing that could not be understood
         self._accounting, self._around, self._holders = accounting, around, holders
         self._partitions_up = partitions_up
@@ -77,26 +80,33 @@ class LimitChecker:
         verdict = allowed[0] if len(allowed) == 1 else _loosest(allowed)
         if verdict.partitions == partitions:
             verdict = verdict._replace(partitions=())
+        else:
+            why = next(
+                f"in partition {partition} {each.obstacle}"
+                for (partition, _), each in zip(choices, verdicts, strict=True)
+                if partition not in verdict.partitions
+            )
+            verdict = verdict._replace(partition_obstacle=why)
         if names_a_limit(reason):
-            # The reason may then speak of a choice that we have ruled out as well.
-            speaks_of_another = len(allowed) < len(verdicts)
-            if speaks_of_another or self._is_outdated(reason, applicable, partitions):
+            # Slurm gives one reason for the whole job. It may be about a partition or QOS that we ruled out.
+            some_ruled_out = len(allowed) < len(verdicts)
+            if some_ruled_out or self._is_outdated(reason, applicable, partitions):
                 verdict = verdict._replace(outdates_reason=True)
         return verdict
 
     def _applicable(self, request: Request, partition: str, qos: str) -> Applicable:
         partition_qos = found.qos if (found := self._around.partitions.get(partition)) else ""
         only_partition = "" if "," in request.partitions else partition
-        return self._finder.find(request.user, request.account, qos, only_partition, partition_qos)
+        return self._finder.find(request.uid, request.account, qos, only_partition, partition_qos)
 
     def _is_outdated(self, reason: str, applicable: list[Applicable], partitions: tuple[str, ...]) -> bool:
-        """Slurm names a limit, and we find that none bars the job. Which of us is right?"""
+        """Slurm's reason names a limit, but we find that none bars the job. True if our finding is the safer."""
         if not all(found.complete for found in applicable):
             return False
         # Jobs are counted exactly. The size of a job is not, as it depends on the nodes that Slurm chooses.
         if "Jobs" in reason or all(limit.kind is Kind.JOBS for found in applicable for limit in found.limits):
             return True
-        # Slurm cannot have sized the job lately if it had no node to choose.
+        # Slurm checks a job's size only once it has chosen nodes. With none up, its reason must be an old one.
         return not any(partition in self._partitions_up() for partition in partitions)
 
     def _check_choice(
@@ -108,7 +118,7 @@ class LimitChecker:
         qos: str,
         limits: tuple[Limit, ...],
     ) -> Verdict:
-        uses, most_nodes = [], []
+        uses, node_limits = [], []
         for limit in limits:
             if limit.kind is Kind.JOBS:
                 need: int | None = 1
@@ -127,8 +137,10 @@ class LimitChecker:
             if need:
                 uses.append((limit.name, need))
             if limit.tres == "node" and limit.kind in (Kind.TRES, Kind.JOB_TRES):
-                most_nodes.append(limit.amount)
-        return Verdict("", (partition,), min(most_nodes, default=0), tuple(uses))
+                # Without its holder, or the like jobs of different users would no longer be alike.
+                node_limits.append((limit.amount, limit.name.partition(" of ")[0]))
+        most_nodes, node_limit = min(node_limits, default=(0, ""))
+        return Verdict("", (partition,), most_nodes, tuple(uses), node_limit=node_limit)
 
     def _weigh(self, limit: Limit, size: JobSize, qos: str) -> tuple[bool, int]:
         """Whether the limit bars the job whatever else runs, and how much of it the job would take."""
@@ -163,7 +175,7 @@ class LimitChecker:
                 return limit.used >= limit.amount or (self._safe and limit.used + minutes > limit.amount), 0
             case Kind.TOTAL_TRES_MINUTES if not self._safe:
                 return tres_minutes > 0 and limit.used >= limit.amount, 0
-        # Once it runs, it is counted with its QOS's factor, whether or not that counted here.
+        # Slurm admits a job by `tres_minutes`, but once it runs always multiplies its usage by UsageFactor.
         running = int(size.minutes * options.usage_factor) * size.least(limit.tres)
         return tres_minutes > max(self._left_under(limit), 0), min(tres_minutes, running)
 
@@ -188,7 +200,7 @@ class LimitChecker:
 
     @cached_property
     def _held(self) -> Counter[str]:
-        """What the holders take of each limit. Slurm's count is later, and lacks those that have just ended."""
+        """How much of each limit the running jobs use. Unlike Slurm's count, it has jobs that have just ended."""
         held: Counter[str] = Counter()
         nodes: dict[str, set[str]] = {}
         totals = cache(parse_totals)
@@ -207,13 +219,15 @@ class LimitChecker:
         return NodeSizes.of([hardware for hardware in self._around.fleet if partition in hardware.partitions])
 
     def _find_size(self, request: Request, demand: Demand, partition: str) -> JobSize:
+        around = self._around
         return JobSize(
-            request, demand, self._node_sizes(partition), self._around.partitions[partition].exclusive
+            request, demand, self._node_sizes(partition), around.partitions[partition], around.config
         )
 
 
 def anonymous(request: Request) -> Request:
-    return request._replace(user="", account="")
+    """The request without its owner, so that like jobs of different users share one cached result."""
+    return request._replace(user="", uid="", account="")
 
 
 def _is_sure_of_time(limit: Limit, request: Request, qos: str, reason: str) -> bool:
@@ -228,10 +242,11 @@ def _is_sure_of_time(limit: Limit, request: Request, qos: str, reason: str) -> b
 def _loosest(verdicts: list[Verdict]) -> Verdict:
     """What holds whichever of its partitions or QOS the job runs in."""
     uses = [dict(verdict.uses) for verdict in verdicts]
-    most_nodes = [verdict.most_nodes for verdict in verdicts]
+    widest = max(verdicts, key=lambda verdict: verdict.most_nodes or math.inf)
     return Verdict(
         partitions=tuple(dict.fromkeys(name for verdict in verdicts for name in verdict.partitions)),
-        most_nodes=max(most_nodes) if all(most_nodes) else 0,
+        most_nodes=widest.most_nodes,
+        node_limit=widest.node_limit,
         uses=tuple(
             (name, min(each[name] for each in uses)) for name in uses[0] if all(name in each for each in uses)
         ),

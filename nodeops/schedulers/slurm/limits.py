@@ -88,27 +88,28 @@ class LimitFinder:
 
     def __init__(self, accounting: Accounting) -> None:
         self._accounting = accounting
-        keys = accounting.associations
-        self._uids = {user: keys[account, user, partition].uid for account, user, partition in keys if user}
-        self._bound_to_partitions = {(account, user) for account, user, partition in keys if partition}
+        known = accounting.associations
+        self._user_names = {association.uid: association.user for association in known.values()}
+        self._bound_to_partitions = {(account, uid) for account, uid, partition in known if partition}
         self._of_qos = cache(self._parse_qos)
         self._of_association = cache(self._parse_association)
         self.find = cache(self._find)
 
-    def _find(self, user: str, account: str, qos: str, partition: str, partition_qos: str) -> Applicable:
-        """`partition` is empty for a job that names several."""
+    def _find(self, uid: str, account: str, qos: str, partition: str, partition_qos: str) -> Applicable:
+        """`partition` is empty for a job that names several. Users go by uid, as this host may not know them."""
         names = [name for name in dict.fromkeys((partition_qos, qos)) if name]
         known = self._accounting.qos
-        # Slurm shows a QOS's limits per user only once it has a user. They might override any other.
+        # Slurm shows a QOS's limits per user and account only once a job has used the QOS. Until then they
+        # could override any limit that we see, so none is applied.
         if not all(name in known and known[name].by_uid and known[name].by_account for name in names):
             return Applicable()
-        of_qos = [limit for name in names for limit in self._within_qos(name, user, account)]
+        of_qos = [limit for name in names for limit in self._within_qos(name, uid, account)]
         in_force = self._first_of_each(of_qos, names)
 
         overridden = {(limit.field, limit.tres) for limit in of_qos}
         if ("MaxJobsPA", "") in overridden or ("MaxJobsPU", "") in overridden:
             overridden.add(("MaxJobs", ""))
-        associations = self._associations(user.lower(), account, partition)
+        associations = self._associations(uid, account, partition)
         of_associations = [
             limit
             for association in associations
@@ -119,7 +120,7 @@ class LimitFinder:
 
         limits = (*in_force, *scaled)
         if any(limit.kind in _ON_TIME for limit in limits) and not self._accounting.options(qos):
-            # The QOS's UsageFactor could change them.
+            # slurmdbd has not told us the QOS's UsageFactor, which could change the limits on time.
             return Applicable(tuple(limit for limit in limits if limit.kind not in _ON_TIME))
         reaches_root = bool(associations) and not associations[-1].parent
         all_kept = len(scaled) == len(of_associations) and _keys(in_force) == _keys(of_qos)
@@ -163,25 +164,25 @@ class LimitFinder:
             ]
         return limits
 
-    def _associations(self, user: str, account: str, partition: str) -> list[Association]:
+    def _associations(self, uid: str, account: str, partition: str) -> list[Association]:
         """The job's own and then those of the accounts above it, as far as they can be seen."""
         known = self._accounting.associations
-        if not partition and (account, user) in self._bound_to_partitions:
-            return []  # squeue does not say which of them the job was given.
+        if not partition and (account, uid) in self._bound_to_partitions:
+            return []  # The user has an association for each partition, and squeue does not say which applies.
         chain: list[Association] = []
-        association = known.get((account, user, partition)) or known.get((account, user, ""))
+        association = known.get((account, uid, partition)) or known.get((account, uid, ""))
         while association and association not in chain:
             chain.append(association)
             association = known.get((association.parent, "", ""))
         return chain
 
-    def _within_qos(self, name: str, user: str, account: str) -> list[Limit]:
+    def _within_qos(self, name: str, uid: str, account: str) -> list[Limit]:
         qos = self._accounting.qos[name]
         own, per_account, per_user = self._of_qos(name)
         limits = list(own)
         for for_anyone, whom, record in (
             (per_account, f"account {account}", qos.by_account.get(account)),
-            (per_user, f"user {user}", qos.by_uid.get(self._uids.get(user.lower(), ""))),
+            (per_user, f"user {self._user_names.get(uid, uid)}", qos.by_uid.get(uid)),
         ):
             for limit in for_anyone:
                 used = record.used(limit.field, limit.tres) if record else 0
@@ -218,7 +219,7 @@ def _parse(record: Record, fields: _Fields, holder: str, qos: str = "") -> list[
 
 
 def _spell(amount: int, tres: str, kind: Kind) -> str:
-    """As sacctmgr takes it."""
+    """The amount as an administrator would type it in sacctmgr."""
     if kind in (Kind.JOB_MINUTES, Kind.TOTAL_MINUTES):
         days, minutes = divmod(amount, 24 * 60)
         return f"{f'{days}-' if days else ''}{minutes // 60:02}:{minutes % 60:02}:00"

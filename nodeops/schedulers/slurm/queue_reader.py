@@ -19,7 +19,7 @@ class QueueReader:
     def __init__(self, commands: Commands) -> None:
         self._spread = SpreadFinder(commands)
         self._accounting = AccountingReader(commands)
-        # In the last queue, some job's start depended on a throttle, a licence or a shared limit.
+        # Whether a pending job in the last read needed a slot. If so, the running jobs are read twice.
         self.counts_slots = False
 
     def read(
@@ -36,7 +36,7 @@ class QueueReader:
         self.counts_slots = throttled
 
         def free_licences() -> Mapping[str, int]:
-            self.counts_slots = True  # It is asked only for a job that needs one.
+            self.counts_slots = True  # This is called only if a pending job needs a licence.
             return around.free_licences()
 
         watched = replace(around, free_licences=free_licences)

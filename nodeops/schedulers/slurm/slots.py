@@ -1,10 +1,11 @@
-"""The jobs that hold a place under an array's throttle, a licence or an accounting limit.
+"""The jobs that hold a slot: their share of an array's throttle, of a licence or of an accounting limit.
 
-The nodes are read before the jobs. A task that ends between the two reads has freed its place, while its CPUs
+The nodes are read before the jobs. A task that ends between the two reads has freed its slot, while its CPUs
 still look used, and a node would boot for the next task. So the running jobs are also read before the nodes,
-and a job from either read counts as holding its place until the next poll.
+and a job from either read counts as holding its slot until the next poll.
 
-So does a completing job: Slurm frees its place at once, but starts nothing on its node until it has gone.
+A completing job holds its slot too. Slurm frees the slot at once, but starts nothing on the job's node until
+the job has finished completing.
 """
 
 from collections import Counter
@@ -29,13 +30,14 @@ class Holders:
 
     @cached_property
     def by_id(self) -> dict[str, Holder]:
-        # A job that is stuck completing must not keep its place, or it would hold up the next for ever.
+        # A job that is stuck completing must not keep its slot, or the next job would never get a node.
         stuck = {name for name, node in self._nodes.items() if node.stuck_completing}
         holders = {}
         for table in self._tables:
             parse = cache(lambda text, joint=table.joint: Request(*text.split(joint)[: len(Request._fields)]))
             for job, state, placement, *_, request in table.rows():
-                if state == "PENDING":
+                # A job that is copying out its burst buffer has given back its slot and its CPUs.
+                if state in ("PENDING", "STAGE_OUT"):
                     continue
                 hosts = placement.partition(table.joint)[0]
                 if state == "COMPLETING" and (not hosts or not stuck.isdisjoint(values.names(hosts))):

@@ -10,6 +10,7 @@ from math import ceil
 
 from nodeops.model import Hardware, Shape
 from nodeops.schedulers.slurm import values
+from nodeops.schedulers.slurm.cluster import Config, Partition
 from nodeops.schedulers.slurm.demand import Demand
 from nodeops.schedulers.slurm.jobs import Request
 
@@ -54,18 +55,17 @@ class JobSize:
     """A pending job's size in one partition. Raises ValueError if the request cannot be understood."""
 
     def __init__(
-        self, request: Request, demand: Demand, sizes: NodeSizes, partition_is_exclusive: bool
+        self, request: Request, demand: Demand, sizes: NodeSizes, partition: Partition, config: Config
     ) -> None:
         self._shapes, self._sizes = demand.parts, sizes
         self._in_several_partitions = "," in request.partitions
-        self.exclusive = partition_is_exclusive or any(shape.exclusive for shape in self._shapes)
+        self.exclusive = partition.exclusive or any(shape.exclusive for shape in self._shapes)
         self.minutes = _least_minutes(request)
 
         least = self._least = parse_totals(request.totals)
-        # For --mem=0 squeue guesses at a node's memory. For several partitions it uses the first one's defaults.
-        if self._in_several_partitions or any(shape.all_memory for shape in self._shapes):
+        if not self._is_sure_of_memory(config):
             least.pop("mem", None)
-            least.pop("billing", None)
+            least.pop("billing", None)  # It may have a weight for memory.
         # How many of the largest nodes it would fill.
         self.node_share = max((least.get(tres, 0) / most for tres, most in sizes.most.items()), default=0)
         least["node"] = max(least.get("node", 1), ceil(self.node_share))
@@ -77,6 +77,15 @@ class JobSize:
             cpus = sizes.least_cpus // (sizes.most_cpu_step if values.number(request.threads) else 1)
             least["cpu"] = max(least.get("cpu", 0), least["node"] * cpus)
             self._asked_per_node["cpu"] = cpus
+
+    def _is_sure_of_memory(self, config: Config) -> bool:
+        """Whether Slurm will count at least the memory that squeue shows for the pending job."""
+        if not config.shares_memory:
+            return False  # Slurm allocates no memory, so it counts none, whatever the job asked for.
+        if self._in_several_partitions:
+            return False  # squeue uses the defaults of the first.
+        # For --mem=0 squeue guesses at a node's memory. Under DefMemPerGPU it shows the default for CPUs.
+        return not any(shape.all_memory or shape.memory_per_gpu_mb for shape in self._shapes)
 
     def least(self, tres: str) -> int:
         return self._least.get(tres, 0)

@@ -7,11 +7,15 @@ import shutil
 import pytest
 
 from nodeops.errors import SchedulerError
+from nodeops.plan.budget import Budget
+from nodeops.plan.cover import Exceptions, Offer, Tier
+from nodeops.plan.packing import cover
 from nodeops.programs import find_program
 from nodeops.schedulers.slurm import Slurm, accounting, node_use, reader
 from nodeops.settings.schedulers import SlurmSettings
 from tests.accounting import USER, AccountedSlurm
 from tests.deploy.test_slurm_rights import ORDINARY_USER, as_user
+from tests.plan.packing.cluster import reasons
 from tests.schedulers.slurm.test_limits import allowed_by
 from tests.waiting import wait_for
 
@@ -227,7 +231,23 @@ def test_a_job_is_kept_to_the_partitions_and_nodes_that_its_limits_allow(slurm):
     other = slurm.submit("true", "-A", account, "-p", "closed,main")
     shapes = {group.jobs[0].id: group.parts[0] for group in adapter_of(slurm).read().queue.groups}
     assert shapes[job].max_nodes == 1
+    assert shapes[job].narrowed_by == "MaxTRESPerJob=node=1 allows it no more nodes"
     assert shapes[other].partitions == ("main",)
+
+
+def test_a_job_that_fits_only_a_partition_whose_limit_is_full_is_not_impossible(slurm):
+    drain(slurm)
+    slurm.sacctmgr_many(["add qos full GrpJobs=0"])
+    slurm.run("scontrol", "create", "PartitionName=full", "Nodes=threads", "QOS=full")
+    job = slurm.submit("true", "-c8", "-p", "full,main")
+    view = adapter_of(slurm).read()
+    offers = [Offer(node, None, Tier.ON) for node in view.nodes.values()]
+    answer = cover(view.queue, offers, Budget({}, None, None), Exceptions())
+    assert answer.impossible == []
+    assert reasons(answer.waiting)[job] == (
+        "needs 8 CPUs on a node; the most in partition main is 4;"
+        " in partition full it would exceed GrpJobs=0 of QOS full"
+    )
 
 
 @needs_root
@@ -257,6 +277,29 @@ def test_one_users_job_counts_against_another_only_under_a_joint_limit(slurm, li
     others = slurm.submit("true", "-A", name, "-a1-3", "-t10", f"--uid={ORDINARY_USER}")
     adapter = adapter_of(slurm)
     assert (startable(adapter, own), startable(adapter, others)) == (0, others_task_may_start)
+
+
+@needs_root
+def test_users_whom_this_host_does_not_know_are_told_apart(slurm):
+    name = next(NAMES)
+    slurm.sacctmgr_many(
+        [
+            f"add qos {name} MaxJobsPerUser=1",
+            f"add account {name} QOS={name} DefaultQOS={name} GrpTRES=cpu=3",
+            f"add user {USER},{ORDINARY_USER} Account={name}",
+        ]
+    )
+    own = slurm.submit("sleep 600", "-A", name, "-a1-3")
+    slurm.wait(lambda: slurm.job_state(f"{own}_1") == "RUNNING")
+    drain(slurm)
+    small, large = (slurm.submit("true", "-A", name, f"-c{n}", f"--uid={ORDINARY_USER}") for n in (1, 3))
+    # As squeue 22.05 prints users who are not in this host's passwd.
+    script = f'"$REAL" "$@" | sed -E "s/\\+({USER}|{ORDINARY_USER})\\|/+nobody|/g"'
+    view = with_program(slurm, "squeue", script).read()
+    assert [job.user for job in view.nodes["n1"].jobs] == ["nobody"]
+    assert allowed_by(view.queue, own).why.endswith(f"MaxJobsPerUser=1 of QOS {name} for user {USER}")
+    assert allowed_by(view.queue, small).allowed == 1
+    assert allowed_by(view.queue, large).why == f"it would exceed GrpTRES=cpu=3 of account {name}"
 
 
 def test_an_association_for_one_partition_counts_only_there(slurm):

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import pytest
 
+from nodeops import hostlist
 from nodeops.sandbox.daemon import SandboxError
 from nodeops.schedulers.slurm import Slurm
 from nodeops.schedulers.slurm.limit_checks import names_a_limit
@@ -29,6 +30,7 @@ CONF = [
     "PartitionName=small Nodes=small[1-2]",
     "PartitionName=whole Nodes=small[3-5] OverSubscribe=EXCLUSIVE",
     "PartitionName=third Nodes=small[6-8]",
+    "PartitionName=bygpu Nodes=n[1-3] DefMemPerGPU=10",
     "PartitionName=apart Nodes=small[9-10]",  # A waiting heterogeneous job holds up its whole partition.
 ]
 # Slurm wants a file for each GPU.
@@ -87,6 +89,7 @@ CASES = {
     "as many nodes as allowed": Case("-N2", 1, qos="MaxTRESPerJob=node=2"),
     "a range of nodes": Case("-N1-3", 1, qos="MaxTRESPerJob=node=2"),
     "too many CPUs": Case("-c3", 0, f"MaxTRESPerJob=cpu=2 {OF_USER}", account="MaxTRESPerJob=cpu=2"),
+    "memory for each GPU": Case("-G1 -p bygpu", 1, account="MaxTRESPerJob=mem=50"),
     "too much on a node": Case("-N2 --gres=gpu:2", 0, "MaxTRESPerNode=", qos="MaxTRESPerNode=gres/gpu=1"),
     "little on each node": Case("-N2 -n4", 1, qos="MaxTRESPerNode=cpu=2"),
     "no GPU": Case("", 0, "less than MinTRESPerJob=gres/gpu=1 of QOS X", qos="MinTRESPerJob=gres/gpu=1"),
@@ -131,7 +134,10 @@ CASES = {
         f"{TEN} -p {{own}},main", 2, "MaxJobs=2", user="MaxJobs=2", partition_qos="Priority=1"
     ),
 }
-SAFE_CASES = {
+# These need another slurm.conf. They share it, since each Slurm takes seconds to start.
+OTHER_CONF = ["AccountingStorageEnforce=associations,limits,qos,safe", "SelectTypeParameters=CR_Core"]
+OTHER_CASES = {
+    "memory that Slurm does not allocate": Case("-a1-2 --mem=2G", 2, account="GrpTRES=mem=1G"),
     "safe: minutes to finish": Case(f"{TEN} -t100", 2, "GrpTRESMins=cpu=250", account="GrpTRESMins=cpu=250"),
     "safe: too few minutes": Case("-t10", 0, "GrpTRESMins=cpu=5 of QOS X", qos="GrpTRESMins=cpu=5"),
     "safe: no time limit": Case("", 0, "GrpTRESMins=cpu=50", account="GrpTRESMins=cpu=50"),
@@ -185,9 +191,9 @@ def allowed_by(queue, job):
     return Outcome(*min([(count, ""), *room]))
 
 
-def run_cases(cases, enforce):
+def run_cases(cases, conf, nodes_up):
     named = {f"c{number}": case for number, case in enumerate(cases.values())}
-    with AccountedSlurm(NODES, [*CONF, f"AccountingStorageEnforce={enforce}"], files=FILES) as slurm:
+    with AccountedSlurm(NODES, [*CONF, *conf], files=FILES) as slurm:
         slurm.run("scontrol", "update", "NodeName=ALL", "State=DOWN", "Reason=off")
         set_up(slurm, named)
         jobs = {}
@@ -205,11 +211,13 @@ def run_cases(cases, enforce):
         outcomes = {name: allowed_by(queue, job) for name, job in jobs.items()}
 
         # Together, or the first jobs would be given other nodes than they would be with all up.
-        slurm.run("scontrol", "update", "NodeName=ALL", "State=DRAIN", "Reason=starting")
-        for node in slurm.node_names:
+        slurm.run("scontrol", "update", f"NodeName={nodes_up}", "State=DRAIN", "Reason=starting")
+        for node in hostlist.expand(nodes_up):
             slurm.start_node(node, wait=False)
-        slurm.wait(lambda: set(slurm.run("sinfo", "-hN", "-o%T").stdout.split()) == {"drained"})
-        slurm.run("scontrol", "update", "NodeName=ALL", "State=RESUME")
+        slurm.wait(
+            lambda: set(slurm.run("sinfo", "-hN", "-n", nodes_up, "-o%T").stdout.split()) == {"drained"}
+        )
+        slurm.run("scontrol", "update", f"NodeName={nodes_up}", "State=RESUME")
         for account, count in started_once_settled(slurm, named).items():
             outcomes[account].started = count
     for name, outcome in outcomes.items():
@@ -246,11 +254,11 @@ def started_once_settled(slurm, cases):
 
 @pytest.fixture(scope="module")
 def outcomes():
-    return run_cases(CASES, "associations,limits,qos") | run_cases(SAFE_CASES, "associations,limits,qos,safe")
+    return run_cases(CASES, [], "n[1-3],small[1-10]") | run_cases(OTHER_CASES, OTHER_CONF, "n1")
 
 
-@pytest.mark.parametrize("name", [*CASES, *SAFE_CASES])
+@pytest.mark.parametrize("name", [*CASES, *OTHER_CASES])
 def test_as_many_jobs_are_allowed_as_slurm_starts(outcomes, name):
-    case, outcome = (CASES | SAFE_CASES)[name], outcomes[name]
+    case, outcome = (CASES | OTHER_CASES)[name], outcomes[name]
     assert (outcome.allowed, outcome.started) == (case.starts, case.starts), outcome.why
     assert case.named in outcome.why if case.named else not outcome.why

@@ -2,7 +2,8 @@
 
 import pytest
 
-from nodeops.schedulers.slurm.jobs import Request
+from nodeops.schedulers.slurm.jobs import Request, Table
+from nodeops.schedulers.slurm.slots import Holders
 from tests.schedulers.slurm.test_parsing import queue_of
 
 PLAIN = Request("main", account="lab", qos="normal", user="u")
@@ -33,3 +34,14 @@ def test_a_job_is_owned_by_its_user_account_and_qos():
     no_accounting = Request("main", account="(null)", qos="(null)", user="u")
     jobs = jobs_in(("1", "None", PLAIN), ("2_[1-2]", "None", PLAIN), ("3", "None", no_accounting))
     assert [jobs[job].owner for job in "123"] == ["u/lab/normal", "u/lab/normal", "u//"]
+
+
+def test_a_user_whom_this_host_does_not_know_is_named_by_uid():
+    jobs = jobs_in(("1", "None", PLAIN._replace(user="nobody", uid="1234")))
+    assert jobs["1"].owner == "1234/lab/normal"
+
+
+def test_a_task_that_is_staging_out_has_freed_its_slot():
+    rest = ("n1¦u", "5", "N/A", "None", "(null)", "¦".join(PLAIN))
+    table = Table(["1_1", "STAGE_OUT", *rest, "1_2", "RUNNING", *rest], 8, "¦")
+    assert Holders(table, None, {}).by_array == {"1": 1}
