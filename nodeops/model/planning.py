@@ -59,7 +59,7 @@ class JobWatch(Struct, frozen=True, omit_defaults=True):
     stuck: bool = False  # empty nodes did not start it either
     booted: bool = False  # and they had been booted for it
     extra_nodes: int = 0  # how many more were tried before it was given up
-    untried: bool = False  # other nodes might have started it, but were busy or could not boot
+    untried: bool = False  # it waited its turn, or nodes that might start it were busy or could not boot
 
 
 class Widening(Struct, frozen=True, omit_defaults=True):

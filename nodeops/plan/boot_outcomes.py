@@ -18,6 +18,8 @@ from nodeops.plan.pending import PendingJobs, job_number, request_key
 
 # A job that the scheduler requeues as it launches holds its node for less than this.
 _LAUNCH_SECONDS = 60
+# Slurm resets each node's `last_busy` within this time of a restart, and from 23.11 of a reconfigure.
+_RESET_SECONDS = 60
 
 
 @dataclass(slots=True)
@@ -92,7 +94,11 @@ class BootWatches:
             return any(has_launched or job.id != watch.job for job in node.jobs)
         if self._draft.records[node.name].state is State.BOOTING:
             return False
-        return node.busy or (watch.up_at > 0 and node.last_busy != watch.last_busy)
+        if node.busy:
+            return True
+        restarted_at = self._draft.snapshot.scheduler.restarted_at
+        was_reset = restarted_at > 0 and 0 <= node.last_busy - restarted_at <= _RESET_SECONDS
+        return watch.up_at > 0 and node.last_busy != watch.last_busy and not was_reset
 
     def _note_successes(self, outcomes: Outcomes) -> None:
         """Once a job has started, its other nodes and those of like jobs no longer count as refused."""
@@ -154,6 +160,7 @@ class BootWatches:
         return replace(watch, job="", cancelled=not has_just_joined) if job else watch
 
     def _was_in_vain(self, watch: BootWatch) -> bool:
+        """Whether its job failed to start on it. That is forgiven if the job has since started elsewhere."""
         if watch.by_scheduler:
             return not watch.job or self._pending.awaits_nodes(watch.job)
         if not watch.refused:

@@ -48,7 +48,7 @@ class Watches:
             self.jobs[job] = replace(watch, since=self._draft.now)
 
     def update(self, answer: Cover) -> None:
-        """Take in a pass's placement, and add to it why the stuck jobs wait."""
+        """Time the jobs that the packing found room for, and add to `answer` why the stuck ones wait."""
         for job, watch in list(self.jobs.items()):
             if watch.stuck or job in answer.has_room:
                 continue
@@ -126,5 +126,5 @@ class Watches:
 
 
 def _gets_another_try(watch: JobWatch) -> bool:
-    """A job that no node was booted for may only have been held back for a bigger one."""
+    """Whether a stuck job might start later. One that no node was booted for may have been held back for another."""
     return watch.untried or not watch.booted

@@ -12,7 +12,7 @@ from nodeops.plan.room import dispensable, fewest_to_stop
 def trade_nodes(
     fleet: Fleet, answer: Cover, widening: Widening, untried: list[str], most: int
 ) -> tuple[list[str], list[str]]:
-    """Returns those of `untried` that there will be room for, and the nodes that are stopped for them.
+    """Returns the nodes of `untried` to boot once there is room, and the nodes that are stopped to make it.
 
     Idle nodes that nobody needs go first, and then the job's own, the oldest first.
     """
@@ -33,7 +33,7 @@ def trade_nodes(
         if nodes_after < min(widening.width, len(widening.nodes)):
             continue
         for record in leaving:
-            # Not as idle, or a spare or another job would cancel the shutdown and take the room.
+            # With Cause.IDLE, a spare or another job could cancel the shutdown and take the room.
             reason = f"making room under the limits to try other nodes for job {widening.jobs[0]}"
             fleet.draft.shut_down(record, Cause.RECYCLE, reason)
             del fleet.rolls[record.pool].idle[record.name]

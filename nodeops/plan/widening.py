@@ -1,6 +1,6 @@
-"""Tries more and other nodes for a job that has empty ones, while the scheduler says that it lacks resources.
+"""Boots further nodes for a job that does not start on the empty nodes chosen for it, and still lacks resources.
 
-The packing has been proved wrong about such a job, so the job is left out of it, and its nodes are kept here.
+The packing has misjudged such a job. So the job is left out of the packing, and this module keeps its nodes on.
 Like jobs wait for the outcome, since they would fail in the same way.
 """
 
@@ -168,7 +168,7 @@ class Widener:
         return added
 
     def _extra_nodes(self) -> set[str]:
-        """Those that the steps of all widenings have added, and that are still on."""
+        """The nodes that all widenings have added, and that are still on."""
         stepped = [each for each in self.widenings.values() if each.extra_nodes]
         return {name for each in stepped for name in each.nodes[-each.extra_nodes :]}
 

@@ -44,7 +44,7 @@ class PoolsToAvoid:
         return [*groups, group] if group.jobs else groups
 
     def forget_if_impossible(self, answer: Cover) -> None:
-        """An impossible job may be cancelled, which must never rest on a guess."""
+        """A job that is impossible only without the avoided pools must not be cancelled. It gets them back."""
         avoiding = set(self.by_key)
         for wait in list(answer.impossible) if avoiding else ():
             if keys := avoiding.intersection(map(self._pending.key_of, wait.jobs)):

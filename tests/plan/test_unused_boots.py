@@ -3,6 +3,7 @@
 from itertools import cycle, pairwise
 
 import pytest
+from msgspec.structs import replace
 
 from nodeops.lifecycle import State
 from nodeops.model import FailureKind, PlacedJob, Power
@@ -294,6 +295,22 @@ def test_a_node_that_other_work_takes_was_not_booted_in_vain(is_seen):
         world.scheduler.set("a0", last_busy=world.store.time)
     assert world.run(HOUR, until=lambda: len(world.booted) == 2)
     assert not world.store.memory.unused_boots
+
+
+def test_a_reconfigure_that_resets_the_nodes_last_busy_time_does_not_pass_for_work():
+    world = world_of(size=2)
+    world.submit(owner="eve")
+    read = world.scheduler.read
+
+    def read_after_a_reconfigure():
+        reconfigured_at = world.store.time // 60 * 60
+        for name in world.provider.alive:
+            world.scheduler.set(name, last_busy=reconfigured_at)
+        return replace(read(), restarted_at=reconfigured_at)
+
+    world.scheduler.read = read_after_a_reconfigure
+    world.run(HOUR)
+    assert (len(world.booted), world.provider.alive) == (3, {})
 
 
 def test_failed_boots_are_left_to_the_breaker():

@@ -33,7 +33,7 @@ def test_a_stream_of_jobs_that_are_cancelled_early_or_all_differ_is_slowed_and_r
     world = world_of(size=2, cpus=64)
     for index in range(36):
         submit_and_cancel(world, after, cpus=1 + index * varies)
-    assert len(world.booted) == 5 + 4  # and then after 10, 20, 40 and 60 minutes
+    assert len(world.booted) == 5 + 4  # five at once, and then after 10, 20, 40 and 60 minutes
     assert world.alerts[ALERT].startswith("9 boots for jobs of eve went unused, at a cost of ")
     assert cause in world.alerts[ALERT]
 
