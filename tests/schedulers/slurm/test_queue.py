@@ -78,7 +78,7 @@ def test_hardware_is_read_from_slurm(rig):
         ("--exclusive", {"exclusive": True}),
         ("-p whole", {"partitions": ("whole",), "exclusive": True}),
         ("-p main,small", {"partitions": ("main", "small")}),
-        ("-p closed,small", {"partitions": ("small",)}),
+        ("-p closed,small", {"partitions": ("small",), "narrowed_by": "partition closed is down"}),
         (
             "-p urgent --threads-per-core=1",
             {"partitions": ("urgent",), "layout": CpuLayout(threads_per_core=1)},
