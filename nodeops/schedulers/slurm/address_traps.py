@@ -28,6 +28,8 @@ def address_traps(settings: Settings, live: Live) -> Iterator[Finding]:
         if nodes := node_list(node for node in lost if node not in cloud):
             text = f"the names {nodes} do not resolve, so {_SRUN_FAILS}{unless}"
             cure = f"NodeName={nodes} ... State=CLOUD; {_PRINTED}"
+            if live.config.version >= (23, 11):
+                cure += ". If the restart drops CLOUD from a node, set it State=POWER_DOWN and restart again"
             if settings.provider_of(name).is_hardware:
                 cure = f"add them to DNS or to every host's /etc/hosts, or NodeName={nodes} NodeAddr=..."
             yield Finding(f"pool {name}", level, text, cure)

@@ -67,8 +67,10 @@ def showing_cloud_nodes(live: Live | None) -> str:
 def taking_addresses(live: Live | None) -> str:
     """The value of SlurmctldParameters with which Slurm learns each CLOUD node's address, and passes it on."""
     words = [word for word in (live.words("SlurmctldParameters") if live else ()) if word != "cloud_dns"]
-    # From 23.11 on this is always so, and the word is ignored.
-    return ",".join(dict.fromkeys([*words, "cloud_reg_addrs"]))
+    # From 23.11 on Slurm always does so, and logs an error for this word.
+    if live is None or live.config.version < (23, 11):
+        words.append("cloud_reg_addrs")
+    return ",".join(dict.fromkeys(words)) or '""'
 
 
 def build_conf(settings: Settings, live: Live | None, folder: Path) -> Conf:
@@ -143,6 +145,7 @@ def _add_addresses(conf: Conf, live: Live | None) -> None:
         conf.options["SlurmctldParameters"] = taking_addresses(live)
     if live is None:
         conf.notes.append("Add your other SlurmctldParameters, such as enable_configless, but not cloud_dns.")
+        conf.notes.append("From Slurm 23.11 on, leave cloud_reg_addrs out.")
     conf.notes.append(
         "Nodes whose names do not resolve are State=CLOUD, so that srun is told their addresses."
     )

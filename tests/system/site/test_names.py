@@ -101,8 +101,9 @@ def test_cloud_dns_is_named_with_its_fix_when_the_names_do_not_resolve():
         site.resolve()
         [finding] = site.findings()
         assert finding.startswith("warning: cloud_dns is set, but the names n[1-2] do not resolve")
-        assert finding.endswith("=> SlurmctldParameters=enable_configless,cloud_reg_addrs")
-        assert site.printed().options["SlurmctldParameters"] == "enable_configless,cloud_reg_addrs"
+        fixed = "enable_configless" + (",cloud_reg_addrs" if slurm_version() < (23, 11) else "")
+        assert finding.endswith(f"=> SlurmctldParameters={fixed}")
+        assert site.printed().options["SlurmctldParameters"] == fixed
 
 
 def test_cloud_nodes_in_a_queue_pool_need_power_saving_and_on_an_old_slurm_cloud_reg_addrs():
@@ -133,6 +134,13 @@ def test_a_site_moves_from_ordinary_nodes_to_the_printed_lines_while_a_job_runs(
         slurm.stop_controller()
         slurm.conf_path.write_text(printed)
         slurm.start_controller()
+        if "CLOUD" not in slurm.node_state("cmd2"):
+            # Newer releases drop CLOUD from a node that is not powered down and whose name does not resolve.
+            cluster.wait(lambda: cluster.reason("cmd2") == "nodeops: off")
+            slurm.run("scontrol", "update", "NodeName=cmd2", "State=POWER_DOWN")
+            cluster.wait(lambda: "POWERING_DOWN" in slurm.node_state("cmd2"))
+            slurm.stop_controller()
+            slurm.start_controller()
         cluster.wait(lambda: rig.is_parked(cluster, "cmd2"))
         cluster.finish(job)
         assert cluster.restarts(job) == 0
