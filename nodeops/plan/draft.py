@@ -45,6 +45,7 @@ class Draft:
         self.gathering: set[str] = set()  # nodes that stay drained until others have booted
         self.in_places: dict[str, str] = {}  # node -> the job whose place it keeps
         self.to_give_back: dict[str, str] = {}  # node that the scheduler is waking -> why it gets no machine
+        self.backing_off: set[str] = set()  # nodes that the scheduler is waking for a job that must wait
         self.notes: dict[str, str] = {}
         self.failed_but_kept: set[str] = set()  # booting nodes that no job should wait for
         self.alerts: list[Alert] = []

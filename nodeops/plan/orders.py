@@ -106,6 +106,9 @@ def _needed(draft: Draft, record: NodeRecord, node: SchedulerNode, pool: Pool) -
         if node.busy and parking.runs_unknown_machine(record, node):
             draft.notes[record.name] = "it runs jobs, although the provider lists no machine for it"
             return None
+        if record.name in draft.backing_off and node.power is Power.WAKING and node.jobs and not node.sealed:
+            # An srun that Slurm put on it just before ResumeTimeout would fail, since no boot could end in time.
+            return Work.SEAL
         return parking.needed(draft, record, node, pool)
     if record.state is State.DRAINING:
         return Work.SHUT_DOWN

@@ -47,6 +47,7 @@ def wake_requested(fleet: Fleet, why_not: Callable[[str, str], str]) -> None:
         if reason := _why_hold(draft, job, records, why_not):
             # The job is not given back, since Slurm would wake another node for it at once.
             for record in records:
+                draft.backing_off.add(record.name)
                 draft.notes[record.name] = f"the scheduler wants it, and it waits: {reason}"
         else:
             _answer(fleet, job, records)
@@ -85,7 +86,11 @@ def _job_of(node: SchedulerNode) -> str:
 
 
 def _why_hold(draft: Draft, job: str, records: list[NodeRecord], why_not: Callable[[str, str], str]) -> str:
-    """At ResumeTimeout Slurm requeues a node's jobs, or ends them if it cannot. No other job may suffer that."""
+    """Why these nodes are to stay off, although the scheduler wants them for a job. Empty if they may boot.
+
+    At ResumeTimeout Slurm requeues a node's jobs, or ends those that it cannot requeue.
+    So the nodes are always booted if they hold another job, or one that would be ended.
+    """
     placed = [each for record in records for each in draft.nodes[record.name].jobs]
     if any(each.id != job or not each.requeueable for each in placed):
         return ""

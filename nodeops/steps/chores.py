@@ -92,7 +92,8 @@ def _wake(batch: Batch) -> None:
 def _seal(batch: Batch) -> None:
     nodes = batch.inspect()
     taken = [name for name in batch.records if nodes[name].jobs and not nodes[name].claim]
-    _write_reasons(batch, nodes, dict.fromkeys(taken, "exclusive"), batch.context.scheduler.seal)
+    reasons = {name: "exclusive" if batch.records[name].life else "unused boots" for name in taken}
+    _write_reasons(batch, nodes, reasons, batch.context.scheduler.seal)
 
 
 def _give_back(batch: Batch) -> None:

@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from nodeops.lifecycle import State
-from nodeops.model import FailureKind, PlacedJob, Power
+from nodeops.model import FailureKind, PlacedJob, Power, Work
 from tests.plan.scene import HOUR, Cloud, PassiveScene, Scene, jobs
 from tests.plan.test_waking import BATCH, SRUN, Saving
 from tests.plan.world.world import TICK, World
@@ -361,7 +361,10 @@ def test_a_job_for_which_slurm_wakes_a_node_again_and_again_is_slowed_and_then_s
     scene = Saving(price_per_hour=6)
     assert ALERT not in fails_to_launch(scene).alerts
     assert ALERT in fails_to_launch(scene).alerts
-    assert not scene.wake("a0").run(after=590).started and not scene.work
+    assert not scene.wake("a0").run(after=590).started
+    assert scene.work == {"a0": Work.SEAL}  # so that Slurm puts no other job on it
+    assert not scene.done("a0").node("a0", sealed=True).run(after=0).work
+    scene.node("a0", sealed=False)
     assert "the next try is within 1m" in scene.why("7") and scene.why("7") in scene.why("a0")
     scene.now += 10
     fails_to_launch(scene)

@@ -24,9 +24,9 @@ def pool(nodes, provider="switch", **more):
 
 
 @contextmanager
-def saving_cluster(nodes, settings, conf=(MAIN,), *, cloud=None, prolog=True):
+def saving_cluster(nodes, settings, conf=(MAIN,), *, cloud=None, prolog=True, cpus=1):
     """`nodes` is a hostlist. With `cloud`, `settings` is a function of the fake cloud."""
-    lines = [f"NodeName={nodes} CPUs=1 RealMemory=1000 State=CLOUD"]
+    lines = [f"NodeName={nodes} CPUs={cpus} RealMemory=1000 State=CLOUD"]
     with tempfile.TemporaryDirectory() as folder:
         script = Path(folder, "prolog")
         script.touch(0o755)
