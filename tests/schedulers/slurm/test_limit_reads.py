@@ -19,7 +19,7 @@ from tests.plan.packing.cluster import reasons
 from tests.schedulers.slurm.test_limits import allowed_by
 from tests.waiting import wait_for
 
-NAMES = (f"lab{number}" for number in itertools.count())
+NAMES = (f"joint{number}" for number in itertools.count())
 EPILOG = "#!/bin/sh\nwhile [ -e {dir}/slow-epilog ]; do /bin/sleep 0.1; done\n"
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
 SLOTS = {
@@ -40,6 +40,10 @@ def shared_slurm():
     with AccountedSlurm(nodes, conf, files={"epilog": EPILOG}) as slurm:
         slurm.dir.chmod(0o755)  # for the tests with a second user
         slurm.conf_path.chmod(0o644)
+        # slurmdbd adds many accounts as quickly as one.
+        slurm.unused_accounts = [f"lab{number}" for number in range(40)]
+        names = ",".join(slurm.unused_accounts)
+        slurm.sacctmgr_many([f"add account {names}", f"add user {USER} Account={names}"])
         slurm.start_node("n1")
         slurm.start_node("threads")
         yield slurm
@@ -60,9 +64,10 @@ def adapter_of(slurm, **settings):
 
 
 def submit(slurm, limits, options=""):
-    """Returns the job, and the account that was made for it."""
-    account = next(NAMES)
-    slurm.add_account(account, *limits.split())
+    """Returns the job, and the account that it has to itself."""
+    account = slurm.unused_accounts.pop()
+    if limits:
+        slurm.sacctmgr_many([f"modify account {account} set {limits}"])
     return slurm.submit("sleep 600", "-A", account, *options.split()), account
 
 

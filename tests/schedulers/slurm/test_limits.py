@@ -6,7 +6,8 @@ many of its jobs may start. Then the nodes come up, and Slurm starts as many as 
 
 import re
 import shlex
-from collections import Counter
+from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import pytest
@@ -67,7 +68,9 @@ CASES = {
     "jobs per user": Case(TEN, 2, f"MaxJobsPerUser=2 of QOS X for user {USER}", qos="MaxJobsPerUser=2"),
     "jobs per account": Case(TEN, 1, "MaxJobsPerAccount=1 of QOS X for account X", qos="MaxJobsPerAccount=1"),
     "a tighter throttle": Case("-a1-10%2", 2, user="MaxJobs=5"),
-    "each part is a job": Case("-p apart : -p apart -A {name}", 0, "GrpJobs=1", qos="GrpJobs=1", late=True),
+    "each part is a job": Case(
+        "-p apart : -p apart -A {name} -q {name}", 0, "GrpJobs=1", qos="GrpJobs=1", late=True
+    ),
     # Shared TRES
     "CPUs": Case(f"{TEN} -c2", 2, "GrpTRES=cpu=5 of account X", account="GrpTRES=cpu=5"),
     "memory": Case(f"{TEN} --mem=1G", 3, "GrpTRES=mem=3072M of QOS X", qos="GrpTRES=mem=3G"),
@@ -134,7 +137,7 @@ CASES = {
         f"{TEN} -p {{own}},main", 2, "MaxJobs=2", user="MaxJobs=2", partition_qos="Priority=1"
     ),
 }
-# These need another slurm.conf. They share it, since each Slurm takes seconds to start.
+# These need another slurm.conf. They share one, since each Slurm takes seconds to start.
 OTHER_CONF = ["AccountingStorageEnforce=associations,limits,qos,safe", "SelectTypeParameters=CR_Core"]
 OTHER_CASES = {
     "memory that Slurm does not allocate": Case("-a1-2 --mem=2G", 2, account="GrpTRES=mem=1G"),
@@ -161,20 +164,27 @@ class Outcome:
 
 def set_up(slurm, cases):
     """Each case gets an account of its own, and perhaps a parent account, a QOS and a partition."""
-    commands, users = [], {}
+    qos, parents, accounts, users = (defaultdict(list) for _ in range(4))  # names, by their settings
     for name, case in cases.items():
-        settings = case.account
         if case.qos:
-            commands.append(f"add qos {name} {'' if case.late else case.qos}")
-            settings += f" QOS={name} DefaultQOS={name}"
-        if case.parent:
-            commands.append(f"add account {name}p {case.parent}")
-            settings += f" Parent={name}p"
-        commands.append(f"add account {name} {settings}")
-        users.setdefault(case.user, []).append(name)
+            qos["" if case.late else case.qos].append(name)
         if case.partition_qos:
-            commands.append(f"add qos {name}p {'' if case.late else case.partition_qos}")
-    commands += [f"add user {USER} Account={','.join(names)} {limits}" for limits, names in users.items()]
+            qos["" if case.late else case.partition_qos].append(f"{name}p")
+        if case.parent:
+            parents[case.parent].append(f"{name}p")
+        accounts[f"{case.account} Parent={name}p" if case.parent else case.account].append(name)
+        users[case.user].append(name)
+    # A command takes slurmdbd 22.05 about half a second, however many names it has.
+    commands = [
+        f"add {kind} {','.join(names)} {settings}"
+        for kind, by_settings in (("qos", qos), ("account", parents), ("account", accounts))
+        for settings, names in by_settings.items()
+    ]
+    allowed_qos = ",".join(["normal", *(name for name, case in cases.items() if case.qos)])
+    commands += [
+        f"add user {USER} Account={','.join(names)} QOS={allowed_qos} {settings}"
+        for settings, names in users.items()
+    ]
     slurm.sacctmgr_many(commands)
     for name, case in cases.items():
         if case.partition_qos:
@@ -199,7 +209,7 @@ def run_cases(cases, conf, nodes_up):
         jobs = {}
         for name, case in named.items():
             options = shlex.split(case.options.format(own=name, name=name))
-            jobs[name] = slurm.submit("sleep 600", "-A", name, *options)
+            jobs[name] = slurm.submit("sleep 600", "-A", name, "-q", name if case.qos else "normal", *options)
         slurm.sacctmgr_many(
             f"modify qos {name}p set {case.partition_qos}"
             if case.partition_qos
@@ -254,7 +264,10 @@ def started_once_settled(slurm, cases):
 
 @pytest.fixture(scope="module")
 def outcomes():
-    return run_cases(CASES, [], "n[1-3],small[1-10]") | run_cases(OTHER_CASES, OTHER_CONF, "n1")
+    # Side by side, since each spends most of its time waiting for slurmdbd.
+    with ThreadPoolExecutor() as threads:
+        other = threads.submit(run_cases, OTHER_CASES, OTHER_CONF, "n1")
+        return run_cases(CASES, [], "n[1-3],small[1-10]") | other.result()
 
 
 @pytest.mark.parametrize("name", [*CASES, *OTHER_CASES])
