@@ -62,6 +62,10 @@ class Series:
         site = random_site(Dice(f"site {self.seed} {site_number}"), self.version)
         cases = []
         with Cluster(site) as cluster:
+            # As a first pass would, so that a case that is replayed alone finds the weights already set.
+            planner = Planner(cluster)
+            planner.read()
+            planner.run_pass()
             for number in numbers:
                 case = Case(number, site.describe())
                 try:
@@ -156,7 +160,8 @@ class _Play:
                 later |= booted
                 self._tell(f"after {planner.elapsed} s: boot {sorted(booted)}")
                 waiting = self._cluster.wait_for_starts(waiting)
-            if booted or stopped:
+            # Slurm's reason can change by itself: a job in several partitions gets that of each in turn.
+            if booted or stopped or any(planner.why(job).startswith("has room;") for job in waiting):
                 planner.read()
         return waiting, later
 
