@@ -29,7 +29,13 @@ def why_impossible(line: Line, kinds: Sequence[Kind], budget: Budget) -> str | N
             if len(line.parts) == 1 and ask.uniform and any(_has_enough(part, s.kinds) for s in part.scopes):
                 return None
             ask = Ask(ask.shape, lenient=True)
-            fitting = _fitting(ask, list(kinds))
+            try:
+                fitting = _fitting(ask, list(kinds))
+            except _Never:
+                # The scheduler says that a job lacks nodes only if some would fit it, and it is the judge of that.
+                if any(job.lacks_resources for job in line.jobs):
+                    return None
+                raise
             demands.append((fitting, _fewest_nodes(ask, fitting, budget)))
         if len(demands) > 1:
             together = list(dict.fromkeys(kind for fitting, _ in demands for kind in fitting))

@@ -25,6 +25,7 @@ class Line:
         # An accounting limit is counted just like a licence: a job takes its share once it is placed.
         self.licences = [(name, count) for name, count in (*group.licences, *group.limits) if count > 0]
         self.limits = {name for name, _ in group.limits}
+        self.jobs = jobs
         self.ids = [job.id for job in jobs]
         self.ranks = [job.rank for job in jobs]
         counts = [job.count for job in jobs]

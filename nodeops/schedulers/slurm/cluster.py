@@ -48,6 +48,7 @@ class Partition:
     default_memory_per_cpu_mb: int = 0
     qos: str = ""
     max_cpus_per_node: int = 0
+    least_loaded_first: bool = False  # LLN
 
 
 def parse_config(text: str) -> Config:
@@ -77,6 +78,7 @@ def parse_config(text: str) -> Config:
         whole_cores="CR_CPU" not in sharing,
         shards_span_gpus="MULTIPLE_SHARING_GRES_PJ" in sharing,
         obeys_topology=found.get("TopologyPlugin", "").endswith(("tree", "block"))
+        and "CR_LLN" not in sharing
         and "topooptional" not in found.get("TopologyParam", "").lower(),
         kill_wait=int(found.get("KillWait", "30").split()[0]),
         file=found.get("SLURM_CONF", "").strip(),
@@ -112,6 +114,7 @@ def parse_partitions(text: str) -> dict[str, Partition]:
             default_memory_per_cpu_mb=values.number(found.get("DefMemPerCPU", "")),
             qos=values.given(found.get("QoS", "")),
             max_cpus_per_node=values.number(found.get("MaxCPUsPerNode", "")),
+            least_loaded_first=found.get("LLN") == "YES",
         )
         for found in records
     }

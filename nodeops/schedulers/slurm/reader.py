@@ -146,10 +146,12 @@ class Reader:
         if time.monotonic() < self._rules_expire:
             return
         limits = {name: partition.max_cpus_per_node for name, partition in self._partitions.items()}
+        # With LLN, Slurm takes the least loaded nodes on whichever switch they are.
+        has_lln = any(partition.least_loaded_first for partition in self._partitions.values())
         self._rules = NodeRules(
             cpus_by_partition=tuple((name, limit) for name, limit in limits.items() if limit),
             no_consume=read_no_consume(Path(config.file)) if config.version < (24, 11) else frozenset(),
-            networks=read_networks(self._commands) if config.obeys_topology else {},
+            networks=read_networks(self._commands) if config.obeys_topology and not has_lln else {},
         )
         self._rules_expire = time.monotonic() + _CONFIG_SECONDS
 

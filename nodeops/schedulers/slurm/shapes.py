@@ -32,8 +32,8 @@ def parse_shapes(
         tasks_per_node = 0
     nodes = max(least, ceil(tasks / tasks_per_node) if tasks_per_node else 0)
     nodes = max(nodes, min((partition.min_nodes for partition in partitions), default=0))
-    sockets = values.number(request.sockets) or 1
-    per_socket = [replace(gres, count=gres.count * sockets) for gres in values.job_gres(request.per_socket)]
+    # A job may get just one socket of a node, whatever --sockets-per-node says.
+    per_socket = values.job_gres(request.per_socket)
     shape = Shape(
         partitions=tuple(partition.name for partition in partitions),
         nodes=nodes,
@@ -53,6 +53,8 @@ def parse_shapes(
         reservation=values.given(request.reservation),
         cpus_per_gpu=cpus_per_gpu,
         layout=_layout(request),
+        # `-n6 -w n1` can read as a job of one node, and still take more.
+        is_estimate=bool(required) and tasks > nodes,
     )
     if _is_range(shape, config, partitions):
         shape = replace(shape, wants_most_nodes=True)

@@ -7,8 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec import structs
 
-from nodeops.model import CpuLayout, Gres, Network, Processors
-from nodeops.plan.cover import Tier
+from nodeops.model import CpuLayout, Gres, Job, JobGroup, Network, Processors, Queue, Shape
+from nodeops.plan.cover import Exceptions, Tier
+from nodeops.plan.packing import cover
 from tests.plan.packing.cluster import Cluster, job
 
 THREADED = {"cpus": 8, "cpu_step": 2, "memory_mb": 8000, "processors": Processors(2, 2, 2)}
@@ -170,6 +171,19 @@ def test_a_job_whose_other_partition_is_closed_for_now_is_not_impossible():
     answer = Cluster().pool("n", 1).cover(job(cpus=8, narrowed_by="partition big is down"))
     assert not answer.impossible
     assert answer.waiting[0].reason.endswith("; partition big is down")
+
+
+def test_a_job_that_the_scheduler_says_only_lacks_nodes_is_never_too_large_for_one():
+    cluster = Cluster().pool("n", 1)
+    for lacks_resources in (False, True):
+        group = JobGroup((Shape(cpus_per_task=8),), (Job("j0", 0, lacks_resources=lacks_resources),))
+        answer = cover(Queue((group,)), list(cluster.offers.values()), cluster.budget(), Exceptions())
+        assert bool(answer.impossible) != lacks_resources
+
+
+def test_the_cpus_shown_for_a_job_that_takes_all_memory_do_not_rule_out_every_node():
+    cluster = Cluster().pool("n", 1, cpus=2, memory_mb=2000)
+    assert cluster.boots(job(all_memory=True, min_cpus_per_node=4)) == {"n": 1}
 
 
 @settings(deadline=None)
