@@ -33,7 +33,8 @@ def why_impossible(line: Line, kinds: Sequence[Kind], budget: Budget) -> str | N
                 fitting = _fitting(ask, list(kinds))
             except _Never:
                 # The scheduler says that a job lacks nodes only if some would fit it, and it is the judge of that.
-                if any(job.lacks_resources for job in line.jobs):
+                # It does not know of the nodes that the planner has excluded for a job, though.
+                if not ask.shape.excluded and any(job.lacks_resources for job in line.jobs):
                     return None
                 raise
             demands.append((fitting, _fewest_nodes(ask, fitting, budget)))

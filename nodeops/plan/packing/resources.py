@@ -35,7 +35,7 @@ class Ask:
             shape = replace(shape, layout=None, cpus_per_gpu=0, slices_of_one_device=False)
         if lenient and shape.all_memory:
             # Under MaxMemPerCPU, Slurm shows the CPUs that the memory of some large node would cost.
-            shape = replace(shape, cpus_per_task=1, min_cpus_per_node=0)
+            shape = replace(shape, min_cpus_per_node=0)
         if lenient and shape.is_estimate:
             # Only its least number of nodes is sure, and what it needs of each.
             shape = replace(
