@@ -99,7 +99,7 @@ class Watches:
         queued = self._pending.by_id.get(job)
         if queued is None or queued.pending != watch.pending:
             return False  # It has started or gone, or a task of its array has.
-        if watch.stuck and _gets_another_try(watch):
+        if watch.stuck and gets_another_try(watch):
             return self._draft.now - watch.since <= TIMEOUTS_UNTIL_RETRY * self._timeout
         return True
 
@@ -125,6 +125,6 @@ class Watches:
         )
 
 
-def _gets_another_try(watch: JobWatch) -> bool:
+def gets_another_try(watch: JobWatch) -> bool:
     """Whether a stuck job might start later. One that no node was booted for may have been held back for another."""
     return watch.untried or not watch.booted

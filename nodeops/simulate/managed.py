@@ -98,9 +98,13 @@ class Managed(Replay):
         return (
             self._keeps_some
             or any(not watch.stuck for watch in watches.values())
-            or any(self._might_fit(job) and job.id not in watches for job in self.scheduler.waiting)
+            or self._has_unwatched_job()
             or self._has_contest()
         )
+
+    def _has_unwatched_job(self) -> bool:
+        """Whether a job that might fit is waiting, and the planner has not found room for it."""
+        return any(self._might_fit(job) and job.id not in self._memory.jobs for job in self.scheduler.waiting)
 
     def _place_stands(self, any_due: bool) -> bool:
         """Whether a pass would only keep a place as it is. Told by counting, where jobs take like nodes whole."""
@@ -186,6 +190,9 @@ class Managed(Replay):
                 record = self._stop(record)
                 again = again or self._change_matters()
             self._records[record.name] = record
+        # A backoff after unused boots ends by the clock, so each poll counts while a job may be under one.
+        if self._memory.unused_boots or self._memory.unused_by_owner:
+            again = again or self._has_unwatched_job()
         if again:
             self._changed_at = poll_after(now, self._interval)
 

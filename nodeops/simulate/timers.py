@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from itertools import accumulate
 
 from nodeops.model import JobWatch
-from nodeops.plan.stuck import TIMEOUTS_UNTIL_RETRY
+from nodeops.plan.stuck import TIMEOUTS_UNTIL_RETRY, gets_another_try
 from nodeops.plan.windows import is_open
 from nodeops.settings import Pool, Settings
 
@@ -36,10 +36,12 @@ def may_stop_at(pool: Pool, started_at: float, earliest: float, interval: float)
 
 def watch_runs_out(watches: Iterable[JobWatch], settings: Settings) -> float:
     """The first poll at which a job that has room is given up on, or is tried again."""
-    timeout = settings.policy.job_start_timeout
-    ends = [
-        watch.since + timeout * (TIMEOUTS_UNTIL_RETRY if watch.stuck else 1)
-        for watch in watches
-        if not (watch.stuck and watch.booted)
-    ]
-    return poll_after(min(ends), settings.poll_interval) if ends else math.inf
+    timeout, interval = settings.policy.job_start_timeout, settings.poll_interval
+    polls = [math.inf]
+    for watch in watches:
+        if not watch.stuck:
+            # This one is timed to the poll's read, which the replay dates a moment after the poll.
+            polls.append(poll_from(watch.since + timeout, interval))
+        elif gets_another_try(watch):
+            polls.append(poll_after(watch.since + timeout * TIMEOUTS_UNTIL_RETRY, interval))
+    return min(polls)
