@@ -84,6 +84,7 @@ class SchedulerNode(Struct, frozen=True, omit_defaults=True, gc=False):
 
     admin_reason: str = ""  # why an administrator has it drained or down; a reboot or maintenance has none
     reason_overwritten: bool = False  # the scheduler may have written its own reason over an administrator's
+    reboot_timed_out: bool = False  # its `fault` is only that an administrator's reboot is taking long
 
     reservations: tuple[str, ...] = ()  # those in force now
     coming_reservations: tuple[str, ...] = ()

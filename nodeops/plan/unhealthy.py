@@ -58,7 +58,8 @@ def _death(draft: Draft, record: NodeRecord, node: SchedulerNode, pool: Pool) ->
         if record.life.silent or not node.up:
             return lost
         draft.notes[record.name] = f"the provider says that {lost}, but its daemon has not been found silent"
-    elif record.state is State.DOWN and node.fault:
+    # Slurm waits only 60 s for a reboot by default. A server that is slower gets the pool's boot_timeout, below.
+    elif record.state is State.DOWN and node.fault and not node.reboot_timed_out:
         return f"the scheduler found it dead: {node.fault}"
     elif (
         record.state is State.DOWN

@@ -92,3 +92,9 @@ def test_too_many_dead_at_once_raise_an_alarm_and_none_is_destroyed():
 
 def test_the_unhealthy_share_counts_those_already_on_their_way_out():
     assert not Scene().dead("a0 a1").run().dead("a2").run().drained
+
+
+def test_a_reboot_that_the_scheduler_has_given_up_on_gets_the_pools_boot_timeout():
+    scene = Scene().dead("a0").node("a0", fault="reboot timed out", reboot_timed_out=True)
+    assert scene.run().run(after=800).drained == []
+    assert scene.run(after=200).drained == ["a0"]

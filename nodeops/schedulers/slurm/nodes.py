@@ -12,6 +12,7 @@ from nodeops.schedulers.slurm import values
 from nodeops.schedulers.slurm.cluster import Config
 from nodeops.schedulers.slurm.commands import Commands, checked
 from nodeops.schedulers.slurm.hardware import HardwareParser, NodeRules
+from nodeops.schedulers.slurm.reasons import REBOOT_TIMED_OUT
 from nodeops.schedulers.slurm.reservations import Reservation
 from nodeops.schedulers.slurm.states import standing
 
@@ -138,6 +139,7 @@ def scheduler_nodes(
             claim=state.claim,
             admin_reason=state.admin_reason,
             reason_overwritten=state.reason_overwritten,
+            reboot_timed_out=state.fault.endswith(REBOOT_TIMED_OUT),
             reservations=reserved.get(name, ()),
             coming_reservations=coming.get(name, ()),
             allocated=state.allocated,

@@ -7,13 +7,14 @@ import re
 
 # Slurm adds a later event to a reason with this, as in "Prolog error : Not responding".
 _APPENDED = " : "
+REBOOT_TIMED_OUT = "reboot timed out"
 
 # With these Slurm sets a node DOWN. It does not drain the node, and it keeps a reason that was there before.
 _SET_DOWN = (
     "Not responding",
     r"Node unexpectedly rebooted(?: boot_time=\d+ last response=\d+)?",
     "ResumeTimeout reached",
-    "reboot timed out",
+    REBOOT_TIMED_OUT,
 )
 _JOB_TROUBLE = (
     "(?:Prolog|Epilog) (?:error|not responding)",

@@ -73,7 +73,7 @@ def test_a_reboot_that_times_out_is_a_fault_unless_the_administrator_gave_a_reas
         rig.slurm.run("scontrol", "reboot", "Reason=firmware", "n2")
         wait_for(lambda: all("reboot timed out" in node.fault + node.claim for node in rig.nodes()), 90)
         plain, explained = rig.nodes("n1", "n2")
-    assert (bool(plain.fault), plain.claim) == (True, "")
+    assert (bool(plain.fault), plain.claim, plain.reboot_timed_out) == (True, "", True)
     assert (explained.fault, explained.claim.split()[0]) == ("", "firmware")
 
 
