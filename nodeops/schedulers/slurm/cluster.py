@@ -13,6 +13,7 @@ class Config:
     whole_nodes: bool = False
     shares_memory: bool = True
     whole_sockets: bool = False
+    lends_system_cores: bool = False  # AllowSpecResourcesUsage
     default_memory_per_cpu_mb: int = 0
     message_timeout: int = 10
     slurmd_port: int = 6818
@@ -60,6 +61,7 @@ def parse_config(text: str) -> Config:
         version=(int(major), int(minor)),
         whole_nodes=found["SelectType"].endswith("linear"),
         shares_memory="MEMORY" in sharing,
+        lends_system_cores=found.get("AllowSpecResourcesUsage", "").lower() in ("yes", "1"),
         whole_sockets="CR_SOCKET" in sharing,
         default_memory_per_cpu_mb=values.number(found.get("DefMemPerCPU", "")),
         message_timeout=int(found["MessageTimeout"].split()[0]),

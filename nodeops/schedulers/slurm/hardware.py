@@ -36,6 +36,10 @@ class HardwareParser:
         gres, features, partitions = lists
         usable = usable or cpus
         cpus_per_core = max(1, cpus // max(1, sockets * cores))
+        if config.whole_sockets and usable < cpus and not config.lends_system_cores:
+            # No job gets a socket that has a core for the system, and Slurm takes such cores from each socket in turn.
+            system_cores = (cpus - usable) // cpus_per_core
+            usable = max(sockets - system_cores, 1) * cores * cpus_per_core
         its_partitions = tuple(sorted(values.words(partitions)))
         return Hardware(
             cpus=usable,

@@ -159,3 +159,12 @@ def test_a_node_with_a_completing_job_is_passed_over_only_once_that_job_is_overd
     assert wait_for(lab.boot, interval=0.5) == {"a2"}
     assert not lab.cluster.wait_for_starts({job})
     assert lab.cluster.jobs()[1][job] == {"a2"}
+
+
+def test_under_cr_socket_a_core_for_the_system_takes_its_whole_socket():
+    node = NodeType("a", 2, price=1, memory=8000, extras=["CoreSpecCount=1"], **EIGHT_CORES)
+    conf = ["SelectTypeParameters=CR_Socket_Memory", "PartitionName=main Nodes=ALL Default=YES"]
+    with Cluster(Site(slurm_version(), [node], conf, {}, side_partition=[], topology="")) as cluster:
+        lab = Lab(cluster)
+        lab.only_on()
+        assert lab.boots_that_start("-n6") == {"a": 2}
