@@ -46,6 +46,7 @@ class Shape(Struct, frozen=True, omit_defaults=True, cache_hash=True):
     # A node must have every feature of one of these sets: `a&(b|c)` is (("a", "b"), ("a", "c")).
     features: tuple[tuple[str, ...], ...] = ()
     same_features: bool = False  # all its nodes must match the same one of those sets
+    same_network: bool = False  # its nodes must be connected to those of the job's other parts
     required: tuple[str, ...] = ()
     excluded: tuple[str, ...] = ()
     exclusive: bool = False

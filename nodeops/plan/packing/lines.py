@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from nodeops.model import Job, JobGroup, Queue
 from nodeops.plan.cover import Exceptions
 from nodeops.plan.packing.fleet import Fleet
-from nodeops.plan.packing.matching import Matcher, Part
+from nodeops.plan.packing.matching import Matcher, parts_of
 
 
 class Line:
@@ -20,7 +20,7 @@ class Line:
         if len(shapes) > 1:
             # A magnetic reservation does not draw in a heterogeneous job.
             shapes = tuple(replace(shape, magnetic_reservations=()) for shape in shapes)
-        self.parts = [Part(shape, matcher, alone) for shape in shapes]
+        self.parts = parts_of(shapes, matcher, alone)
         self.single = len(self.parts) == 1 and self.parts[0].ask.most_nodes == 1
         # An accounting limit is counted just like a licence: a job takes its share once it is placed.
         self.licences = [(name, count) for name, count in (*group.licences, *group.limits) if count > 0]

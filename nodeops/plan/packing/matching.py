@@ -1,5 +1,7 @@
 """Matches a shape to the kinds of node that could run it, and to the sets of them that one job may mix."""
 
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
 from nodeops.model import Hardware, Network, Shape
@@ -38,8 +40,10 @@ class Part:
 
     __slots__ = ("ask", "fits", "required", "scopes", "scopes_as_asked")
 
-    def __init__(self, shape: Shape, matcher: Matcher, alone: bool) -> None:
+    def __init__(self, shape: Shape, matcher: Matcher, alone: bool, network: Network | None = None) -> None:
         kinds = matcher.allowed(shape)
+        if network:
+            kinds = [kind for kind in kinds if kind.network == network]
         match = _Match(Ask(shape), kinds, matcher.has_networks)
         if not match.could_hold_it() and (relaxed := _relaxed(shape, matcher)):
             match = _Match(relaxed.ask, kinds, relaxed.within_network)
@@ -50,6 +54,16 @@ class Part:
         self.scopes_as_asked = self.scopes  # in the order of the job's partitions and features
         if len(self.scopes) > 1:
             self.scopes = sorted(self.scopes, key=lambda scope: scope.kinds[0].dearness)
+
+
+def parts_of(shapes: Sequence[Shape], matcher: Matcher, alone: bool) -> list[Part]:
+    """The parts of `[a*1&b*1]` all go in the first network that has nodes enough for each, the cheapest first."""
+    if matcher.has_networks and shapes[0].same_network:
+        for network in dict.fromkeys(kind.network for kind in matcher.fleet.kinds if kind.network):
+            parts = [Part(shape, matcher, alone, network) for shape in shapes]
+            if all(sum(len(kind.offers) for kind in part.fits) >= part.ask.nodes for part in parts):
+                return parts
+    return [Part(shape, matcher, alone) for shape in shapes]
 
 
 class _Match:

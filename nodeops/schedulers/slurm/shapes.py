@@ -155,6 +155,7 @@ def _by_count(shape: Shape, constraint: Constraint) -> tuple[Shape, ...]:
             nodes=count,
             max_nodes=count,
             wants_most_nodes=False,
+            same_network=len(kinds) > 1,
             tasks=ceil(shape.tasks * count / nodes),
             gres_per_job=tuple(replace(g, count=ceil(g.count * count / nodes)) for g in shape.gres_per_job),
             features=() if choices == ANY else choices,
