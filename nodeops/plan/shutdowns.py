@@ -75,8 +75,16 @@ def is_halted(record: NodeRecord, node: SchedulerNode) -> bool:
         return not node.claim and _can_never_join(record, node)
     if node.cloud in (CloudState.POWERING_DOWN, CloudState.POWERED_DOWN):
         # Such a node is powered down for all of its boot too. Under a claim, its machine may be on for repair.
-        return record.life is not None and record.life.joined and not node.claim
+        return _has_been_up(record, node) and not node.claim
     return node.power in (Power.HALTING, Power.OFF)
+
+
+def _has_been_up(record: NodeRecord, node: SchedulerNode) -> bool:
+    """Whether its present machine has registered, even if it came and went between two polls."""
+    life = record.life
+    if life is None:
+        return False
+    return life.joined or bool(life.launch and node.registration not in ("", record.old_registration))
 
 
 def _can_never_join(record: NodeRecord, node: SchedulerNode) -> bool:
@@ -84,7 +92,7 @@ def _can_never_join(record: NodeRecord, node: SchedulerNode) -> bool:
     if life is None:
         return False
     # Heard, yet still awaited: this is a new cycle, and Slurm refuses a machine that booted before it began.
-    if life.joined or (life.launch and node.registration not in ("", record.old_registration)):
+    if _has_been_up(record, node):
         return True
     lost = life.missing_since or (life.machine and life.machine.status in (Status.STOPPED, Status.DYING))
     return bool(lost and shutdown and shutdown.cause is Cause.FAILED_BOOT)

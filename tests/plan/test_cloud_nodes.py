@@ -62,6 +62,13 @@ def test_a_machine_goes_when_slurm_powers_its_node_down_unless_an_administrator_
     assert (scene["a0"].shutdown and scene["a0"].shutdown.cause) == cause
 
 
+def test_a_machine_goes_if_its_node_registers_and_is_powered_down_between_two_polls():
+    scene = cloud_scene().run(jobs()).answer(["a0"]).run()
+    assert scene["a0"].state is State.BOOTING
+    scene.join("a0").node("a0", up=False, cloud=CloudState.POWERING_DOWN).run([])
+    assert scene["a0"].shutdown.cause is Cause.SCHEDULER
+
+
 def registered_without_a_reason(scene, **state):
     scene.run(jobs()).answer(["a0"]).join("a0")
     return scene.node("a0", **ERASED | state).run()
