@@ -97,9 +97,9 @@ class Scheduler:
                 blocked.append(Wait((id,), self.forbids(id)))
                 continue
             count = self.tasks.get(id, 1)
-            groups.setdefault(shape, []).append(
-                Job(id, rank, count, count, self.owners.get(id, ""), self.lacks_resources(id))
-            )
+            # Slurm says that a job lacks resources only if some node would fit it.
+            lacks = self.lacks_resources(id) and any(_fits(node, shape) for node in self.nodes.values())
+            groups.setdefault(shape, []).append(Job(id, rank, count, count, self.owners.get(id, ""), lacks))
         queue = Queue(
             tuple(JobGroup((shape,), tuple(jobs)) for shape, jobs in groups.items()), tuple(blocked)
         )
@@ -142,6 +142,10 @@ class Scheduler:
             assert not (self.nodes[node.name].jobs and self._provider.daemon(node.name)), "no job dies"
             self.requeue(node.name)
             self.set(node.name, up=False, down=True)
+
+
+def _fits(node, shape):
+    return _takes(replace(node, up=True, down=False, drained=False, used_cpus=0), shape)
 
 
 def _takes(node, shape):

@@ -55,7 +55,8 @@ def batch_in_each_pool(cluster, script):
 def assert_every_way_runs(cluster):
     for way, argv in WAYS_TO_RUN.items():
         assert run_in_each_pool(cluster, *argv) == cluster.nodes, way
-    script = f"srun hostname && srun {' '.join(MPI)}"
+    # Without --quiet, the second may say that it waits for the first to be cleaned up.
+    script = f"srun hostname && srun --quiet {' '.join(MPI)}"
     assert batch_in_each_pool(cluster, script) == {pool: sorted(n * 2) for pool, n in cluster.nodes.items()}
 
 
