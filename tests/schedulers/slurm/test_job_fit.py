@@ -99,7 +99,7 @@ def lab(shared):
         (["-n4 --hint=nomultithread -C a"], {"a": 2}),
         (["--sockets-per-node=2"], {"g": 1}),
         (["-N3"], {"b": 3}),  # the cheaper a1 and a2 cannot reach a third node
-        (["-N2 -C any&g*1"], {"b": 1, "g": 1}),  # nor can they reach a g
+        (["-N2 -C [any*1&g*1]"], {"b": 1, "g": 1}),  # nor can they reach a g
         (["--mem-per-cpu=3000"], {"b": 1}),  # it is charged for both threads of its core
         (["--exclusive --mem-per-cpu=1500"], {"b": 1}),
         (["--gres=gpu:2", "--gres=shard:2"], {"g": 2}),
