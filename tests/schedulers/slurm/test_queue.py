@@ -182,6 +182,13 @@ def test_a_name_that_imitates_a_record_changes_nothing(rig):
     assert not rig.wanted("999999")
 
 
+def without_reasons(queue):
+    """Slurm may give a job its first reason, or another, at any moment."""
+    return [
+        (group.parts, [replace(job, lacks_resources=False) for job in group.jobs]) for group in queue.groups
+    ]
+
+
 def test_variables_in_the_environment_hide_nothing(rig, monkeypatch):
     rig.slurm.submit("true")
     before = rig.adapter.read()
@@ -191,7 +198,7 @@ def test_variables_in_the_environment_hide_nothing(rig, monkeypatch):
     ):
         monkeypatch.setenv(*setting.split("="))
     after = rig.adapter.read()
-    assert after.queue.groups == before.queue.groups != ()
+    assert without_reasons(after.queue) == without_reasons(before.queue) != []
     assert after.nodes == before.nodes
 
 

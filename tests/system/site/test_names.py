@@ -16,6 +16,11 @@ PARTITION = "PartitionName=main Nodes=ALL Default=YES"
 ADDRESSES = {"n1": "10.77.0.11", "n2": "10.77.0.12"}
 
 
+def wait_out_failed_lookups(slurm):
+    """Debian's slurmctld answers nobody for 10 s whenever it looks up a node's name in vain, as for a ping."""
+    slurm.conf_path.write_text(slurm.conf_path.read_text().replace("MessageTimeout=3", "MessageTimeout=30"))
+
+
 class Site:
     def __init__(self, slurm, hosts):
         self.slurm, self._hosts, self._head_alone = slurm, hosts, hosts.read_text()
@@ -53,6 +58,7 @@ def site_with(*lines, parameters="enable_configless"):
         site = Site(slurm, hosts)
         # Or Debian's slurmctld would wait 10 s for each ordinary node as it starts.
         site.resolve("n1", "n2")
+        wait_out_failed_lookups(slurm)
         slurm.start_with([*COMMON, f"SlurmctldParameters={parameters}", *lines, PARTITION])
         yield site
 
@@ -118,6 +124,7 @@ def test_cloud_nodes_in_a_queue_pool_need_power_saving_and_on_an_old_slurm_cloud
 def test_a_site_moves_from_ordinary_nodes_to_the_printed_lines_while_a_job_runs():
     pools = {"main": {"provider": "cmd", "nodes": "cmd[1-2]", "idle_timeout": "10m"}}
     with rig.site(pools, start=False) as cluster:
+        wait_out_failed_lookups(cluster.slurm)
         slurm, printed = cluster.slurm, cluster.slurm.conf_path.read_text()
         head_alone = cluster.hosts.read_text()
         # These are not the addresses that the machines get. They only spare slurmctld its wait.
