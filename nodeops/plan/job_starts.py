@@ -57,7 +57,8 @@ class JobStarts:
         widened, stuck = self._widener.jobs(), self._watches.stuck()
 
         def fails_to_start(job: str) -> bool:
-            is_overdue = job in answer.has_room and self._watches.is_overdue(job)
+            # Only on empty nodes. Room that the scheduler may be keeping for a wider job never counts as empty.
+            is_overdue = answer.has_room.get(job, False) and self._watches.is_overdue(job)
             return is_overdue or job in widened or job in stuck
 
         outcomes = self._boots.follow(fleet, fails_to_start, widened)

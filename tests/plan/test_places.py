@@ -100,6 +100,14 @@ def test_a_job_that_is_held_back_is_not_stuck_and_the_place_goes_when_it_does():
     assert len(scene.run(jobs(nodes=4)).drained) == 3
 
 
+def test_a_boot_for_a_job_that_is_held_back_does_not_count_against_it():
+    scene = Scene(a={"size": 4}, b={"size": 1}).busy("a0").run(jobs(on="a", nodes=4) + jobs(on="a"))
+    booted = scene.started
+    scene.answer(booted).join(" ".join(booted)).run().run(after=120).run(after=120)
+    assert scene.why("j1") == "has room, which the scheduler may be keeping for job j0"
+    assert [watch.refused for watch in scene.memory.boots.values() if watch.job == "j1"] == [False]
+
+
 @pytest.mark.parametrize("busy", ["a0", ""], ids=["waiting for busy nodes", "waiting for boots"])
 def test_the_nodes_enter_service_together(busy):
     scene = Scene(a={"size": 4}).busy(busy).run(jobs(nodes=4) + jobs(1))

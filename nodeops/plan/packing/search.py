@@ -91,7 +91,7 @@ def _cover(
     add_lacking_nodes(best, lines, result, budget)
     if keep_places:
         result.places = find_places(best, lines, result, budget)
-        note_held_back(result, has_other_kinds=len(fleet.kinds) > 1)
+        note_held_back(result, has_other_kinds=sum(kind.managed for kind in fleet.kinds) > 1)
     return result
 
 
