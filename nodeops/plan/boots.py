@@ -3,25 +3,13 @@
 from collections import defaultdict
 
 from nodeops.durations import duration
-from nodeops.model import (
-    BlacklistEntry,
-    BlacklistKind,
-    Cause,
-    FailureKind,
-    NodeRecord,
-    SchedulerNode,
-)
+from nodeops.model import BlacklistEntry, BlacklistKind, Cause, FailureKind, NodeRecord, SchedulerNode
 from nodeops.plan import pool_health
 from nodeops.plan.draft import Draft
 from nodeops.plan.machines import loss
-from nodeops.plan.service import service_state
+from nodeops.plan.service import has_registered, service_state
 from nodeops.plan.shutdowns import is_halted
 from nodeops.plan.waking import RETRY_SECONDS, may_give_back
-
-
-def has_registered(record: NodeRecord, node: SchedulerNode) -> bool:
-    """Whether this machine's daemon has been heard. A dead node can look up on its last one's word."""
-    return node.registration not in ("", record.old_registration)
 
 
 def follow_boots(draft: Draft, booting: list[NodeRecord]) -> None:

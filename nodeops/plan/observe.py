@@ -5,12 +5,12 @@ from nodeops.lifecycle import JOINED, State
 from nodeops.model import BlacklistEntry, BlacklistKind, Cause, NodeRecord, Power, SchedulerNode
 from nodeops.plan import parking, shutdowns
 from nodeops.plan.adopt import adopt, adopt_to_destroy
-from nodeops.plan.boots import follow_boots, has_registered
+from nodeops.plan.boots import follow_boots
 from nodeops.plan.claims import claim_to_remember
 from nodeops.plan.draft import Draft
 from nodeops.plan.erased_reasons import noting_our_drain
 from nodeops.plan.machines import follow_machine, is_gone, loss
-from nodeops.plan.service import service_state
+from nodeops.plan.service import has_registered, service_state
 from nodeops.settings import Pool
 
 

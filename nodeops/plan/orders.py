@@ -13,10 +13,10 @@ from nodeops.model import (
     provider_poll,
 )
 from nodeops.plan import parking
-from nodeops.plan.boots import has_registered
 from nodeops.plan.draft import Draft
 from nodeops.plan.erased_reasons import ERASED, noting_our_drain
 from nodeops.plan.machines import loss
+from nodeops.plan.service import has_registered
 from nodeops.plan.shutdowns import is_halted, is_undrainable
 from nodeops.plan.waking import may_give_back
 from nodeops.settings import Pool

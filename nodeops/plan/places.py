@@ -2,10 +2,10 @@
 
 from nodeops.lifecycle import State
 from nodeops.model import NodeRecord
-from nodeops.plan.boots import has_registered
 from nodeops.plan.cover import Cover, Place
 from nodeops.plan.draft import Draft
 from nodeops.plan.fleet import Fleet
+from nodeops.plan.service import has_registered
 
 # A node stops waiting for the others when this share of its boot_timeout is left, lest its own boot count as failed.
 _LAST_SHARE = 0.25

@@ -1,7 +1,12 @@
-"""A joined node's state, as the scheduler shows it."""
+"""Whether a node has joined, and its state once it has, as the scheduler shows them."""
 
 from nodeops.lifecycle import State
-from nodeops.model import SchedulerNode
+from nodeops.model import NodeRecord, SchedulerNode
+
+
+def has_registered(record: NodeRecord, node: SchedulerNode) -> bool:
+    """Whether this machine's daemon has been heard. A dead node can look up on its last one's word."""
+    return node.registration not in ("", record.old_registration)
 
 
 def service_state(node: SchedulerNode) -> tuple[State, str]:

@@ -14,6 +14,7 @@ from nodeops.model import (
     Shutdown,
     Status,
 )
+from nodeops.plan.service import has_registered
 from nodeops.plan.windows import is_open
 from nodeops.settings import Pool
 
@@ -84,7 +85,7 @@ def _has_been_up(record: NodeRecord, node: SchedulerNode) -> bool:
     life = record.life
     if life is None:
         return False
-    return life.joined or bool(life.launch and node.registration not in ("", record.old_registration))
+    return life.joined or bool(life.launch and has_registered(record, node))
 
 
 def _can_never_join(record: NodeRecord, node: SchedulerNode) -> bool:

@@ -33,13 +33,12 @@ def survey_of(live: Live) -> Survey:
             found.leave_out(name, "dynamic nodes are not in slurm.conf")
         else:
             found.add(name, _kind(live, name, cloud="CLOUD" in flags))
-    if live.hides_cloud_nodes:
-        for name in set().union(*live.members.values()) - live.nodes.keys():
-            found.add(name, _hidden_kind(name, sorted(live.partitions_of([name]))))
-            found.gap = (
-                "this Slurm hides CLOUD nodes while they are off, so those are grouped by name and partition only;"
-                " add cloud to PrivateData in slurm.conf, and run `nodeops init` again"
-            )
+    for name in live.hidden_cloud_nodes:
+        found.add(name, _hidden_kind(name, sorted(live.partitions_of([name]))))
+        found.gap = (
+            "this Slurm hides CLOUD nodes while they are off, so those are grouped by name and partition only;"
+            " add cloud to PrivateData in slurm.conf, and run `nodeops init` again"
+        )
     return found
 
 

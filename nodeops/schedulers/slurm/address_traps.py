@@ -16,7 +16,7 @@ _PRINTED = "`nodeops slurm-conf` prints the lines"
 
 
 def address_traps(settings: Settings, live: Live) -> Iterator[Finding]:
-    cloud = {name for name in settings.pool_of if name in live.nodes and "CLOUD" in live.flags(name)}
+    cloud = settings.pool_of.keys() & live.cloud_nodes
     uses_dns = "cloud_dns" in live.words("SlurmctldParameters")
     looked_up = [name for name in settings.pool_of if name in live.nodes and (uses_dns or name not in cloud)]
     for name, (lost, is_certain) in unresolvable(settings, live, looked_up).items():
@@ -70,11 +70,9 @@ def _parking_traps(cloud: set[str], settings: Settings, live: Live) -> Iterator[
     if 0 < (rate := live.number("SuspendRate") or 0) < sum(pool.most for pool in pools):
         text = f"with SuspendRate={rate}, the nodes {nodes} can take minutes to be usable again after a stop"
         yield Finding(SCHEDULER, Level.WARNING, text, "SuspendRate=0")
-    if (
-        0
-        < (seconds := live.number("ResumeTimeout") or 0)
-        < max(max(pool.boot_timeout.seconds) for pool in pools)
-    ):
+    seconds = live.number("ResumeTimeout") or 0
+    longest_boot = max(max(pool.boot_timeout.seconds) for pool in pools)
+    if 0 < seconds < longest_boot:
         text = (
             f"ResumeTimeout={seconds} is below boot_timeout, so a job that Slurm gives one of {nodes}"
             " before nodeops has parked it is lost if the boot is slow"

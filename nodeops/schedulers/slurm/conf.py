@@ -126,7 +126,7 @@ def _has_own_power_saving(settings: Settings, live: Live) -> bool:
     """Whether the site's own SuspendProgram may be looking after nodes outside the pools."""
     program = Path(live.text("SuspendProgram"))
     is_foreign = program.name not in ("", "true") and not scripts.is_ours(program)
-    outsiders = set(live.nodes).union(*live.members.values()) - settings.pool_of.keys()
+    outsiders = live.nodes_in_partitions.union(live.nodes).difference(settings.pool_of)
     return is_foreign and bool(outsiders)
 
 
@@ -134,9 +134,7 @@ def _cloud_nodes(settings: Settings, live: Live | None) -> set[str]:
     """The pools' nodes that are CLOUD now."""
     if live is None:
         return set()
-    shown = {name for name in live.nodes if "CLOUD" in live.flags(name)}
-    hidden = set().union(*live.members.values()) - live.nodes.keys() if live.hides_cloud_nodes else set()
-    return (shown | hidden) & settings.pool_of.keys()
+    return settings.pool_of.keys() & (live.cloud_nodes | live.hidden_cloud_nodes)
 
 
 def _add_addresses(conf: Conf, live: Live | None) -> None:

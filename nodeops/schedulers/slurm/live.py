@@ -66,6 +66,20 @@ class Live:
         return node in self.nodes and standing(self.nodes[node].state, "").up
 
     @cached_property
+    def nodes_in_partitions(self) -> frozenset[str]:
+        """A partition lists its nodes even while they are hidden."""
+        return frozenset().union(*self.members.values())
+
+    @cached_property
+    def cloud_nodes(self) -> frozenset[str]:
+        """Those that Slurm shows."""
+        return frozenset(name for name in self.nodes if "CLOUD" in self.flags(name))
+
+    @cached_property
+    def hidden_cloud_nodes(self) -> frozenset[str]:
+        return self.nodes_in_partitions.difference(self.nodes) if self.hides_cloud_nodes else frozenset()
+
+    @cached_property
     def dynamic_nodes(self) -> frozenset[str]:
         """Those made by `slurmd -Z` or `scontrol create`, which are not in slurm.conf."""
         return frozenset(

@@ -77,8 +77,7 @@ def _cluster_traps(settings: Settings, live: Live) -> Iterator[Finding]:
 
 def _hidden_nodes(settings: Settings, live: Live) -> Iterator[Finding]:
     unseen = [node for node in settings.pool_of if node not in live.nodes]
-    # A partition lists its nodes even while they are hidden.
-    listed = frozenset().union(*live.members.values())
+    listed = live.nodes_in_partitions
     hidden = [
         node
         for node in settings.pool_of
@@ -123,7 +122,7 @@ def _node_traps(subject: str, pool: Pool, live: Live) -> Iterator[Finding]:
         yield Finding(
             subject, Level.ERROR, text, f"NodeName={nodes} ... {state}; run slurmd without -Z or -F"
         )
-    listed = frozenset().union(*live.members.values())
+    listed = live.nodes_in_partitions
     if nodes := node_list(node for node in flags if node not in listed):
         text = f"no partition has {nodes}, so no job can run there"
         yield Finding(subject, Level.WARNING, text, f"PartitionName={pool.partition or 'NAME'} Nodes={nodes}")
