@@ -65,6 +65,11 @@ class Snapshot(Struct, frozen=True):
     spending: Spending | None = None  # None if there is no budget, or the ledger has yet to say
 
     @property
+    def read_at(self) -> float:
+        """When the last read of the scheduler began; 0 if there has been none."""
+        return self.polls[SCHEDULER].read_at if SCHEDULER in self.polls else 0
+
+    @property
     def was_resumed(self) -> bool:
         """An operator has run `nodeops resume` since the last pass, so every job gets a fresh start."""
         return self.resets != self.planner_state.resets

@@ -59,7 +59,7 @@ def _expiries(cluster: Cluster) -> list[float]:
         times += (health.backoff_until, health.probe_at, health.retry_at, health.full_until)
         if health.fallback:
             times.append(health.fallback.until)
-    for record in cluster.records.values():
+    for record in cluster.records_except_steady():
         if record.hold or record.cancel_hold or record.power_request or record.in_flight:
             expiring = (record.hold, record.cancel_hold, record.power_request, *record.in_flight)
             times += [each.until for each in expiring if each and each.until]

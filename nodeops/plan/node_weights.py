@@ -18,13 +18,12 @@ def weights_to_set(cluster: Cluster) -> Weights:
     to_set: dict[int, tuple[str, ...]] = {}
     if not cluster.settings.policy.set_weights:
         return Weights(to_set, set_by_us)
-    nodes = cluster.nodes
     for name, pool in cluster.settings.pools.items():
         weight = pool.weight
         older = [each for each in set_by_us.get(name, ()) if each != weight]
         set_by_us[name] = (*older, weight)[-_REMEMBERED:]
-        if outdated := replaceable_weights(set_by_us[name], weight):
-            wrong = tuple(node for node in pool.nodes if node in nodes and nodes[node].weight in outdated)
-            if wrong:
-                to_set[weight] = to_set.get(weight, ()) + wrong
+        outdated = replaceable_weights(set_by_us[name], weight)
+        nodes = (cluster.nodes.get(node) for node in cluster.steady.others[name])
+        if wrong := tuple(node.name for node in nodes if node and node.weight in outdated):
+            to_set[weight] = to_set.get(weight, ()) + wrong
     return Weights(to_set, set_by_us)

@@ -59,27 +59,25 @@ from nodeops.plan.state import pool_health
 from nodeops.plan.state.cluster import Cluster
 from nodeops.plan.state.limits import count_usage
 from nodeops.plan.state.replaceable import OutdatedByPool
-from nodeops.plan.state.steady_nodes import find_steady_nodes
+from nodeops.plan.state.steady_nodes import SteadyNodes, find_steady_nodes
 from nodeops.plan.stray_machines import follow_stray_machines
 from nodeops.plan.work_orders import give_orders
 from nodeops.settings import Settings, in_force_at
 
 
-def plan(snapshot: Snapshot, settings: Settings, now: float, *, skip_steady: bool = True) -> Plan:
+def plan(snapshot: Snapshot, settings: Settings, now: float, steady: SteadyNodes | None = None) -> Plan:
     """Decide what to do. The same arguments always give the same plan.
 
-    `skip_steady` only saves time; see `state.steady_nodes`. The tests make each plan both ways, and compare.
+    `steady` only saves time, for a caller that knows those nodes already; see `state.steady_nodes`.
     """
     settings, next_schedule_change = in_force_at(settings, now)
-    cluster = Cluster(snapshot, settings, now)
+    cluster = Cluster(snapshot, settings, now, steady or find_steady_nodes(snapshot, settings))
     cluster.look_again_at(next_schedule_change)
 
     # 1. Observe: what has happened since the last pass?
     to_forget = match_records_to_settings(cluster)
     if cluster.why_scheduler_is_stale:
         return _plan_to_do_nothing(cluster, cluster.why_scheduler_is_stale)
-    if skip_steady:
-        cluster.mark_steady(find_steady_nodes(cluster))
     pool_health.reset_resumed_pools(cluster)
     pool_health.forget_failures_of_old_launches(cluster)
     failed_boots = observe_nodes(cluster)

@@ -137,6 +137,14 @@ class Settings(Section):
         """The name of each managed node's pool."""
         return {node: name for name, pool in self.pools.items() for node in pool.nodes}
 
+    def sort_nodes(self, names: list[str]) -> None:
+        """Put managed nodes in the order in which the settings name them."""
+        names.sort(key=self._position_of.__getitem__)
+
+    @cached_property
+    def _position_of(self) -> dict[str, int]:
+        return {node: position for position, node in enumerate(self.pool_of)}
+
     @cached_property
     def scheduler_chosen(self) -> frozenset[str]:
         """The nodes of the pools with `demand = "scheduler"`."""

@@ -29,6 +29,7 @@ from nodeops.model import (
 )
 from nodeops.model.lifecycle import State
 from nodeops.plan import plan
+from nodeops.plan.state.steady_nodes import SteadyNodes
 from nodeops.rules.modes import mode_of
 from nodeops.rules.shutdowns import drain_reason
 from nodeops.settings import Settings
@@ -59,6 +60,8 @@ class Managed(Replay):
         self._records = {name: NodeRecord(name, pool) for name, pool in settings.pool_of.items()}
         self._planner_state = PlannerState()
         self._spending = SpendingMeter(settings)
+        self._steady = SteadyNodes(settings)
+        self._moved: list[str] = []  # the nodes whose records the last pass has changed
 
         # What the scheduler would hold.
         self._slurm = SlurmNodes(settings, self.nodes)
@@ -129,7 +132,10 @@ class Managed(Replay):
     # A pass
 
     def run_pass(self) -> None:
-        decided = plan(self._snapshot(), self.settings, self.now)
+        snapshot = self._snapshot()
+        self._steady.update(snapshot, changed=(*self._moved, *self._slurm.take_changed()))
+        decided = plan(snapshot, self.settings, self.now, self._steady)
+        self._moved = [move.new.name for move in decided.moves]
         self.passes += 1
         self._last_pass_at = self.now
         self._next_poll_at = self._early_pass_at = math.inf

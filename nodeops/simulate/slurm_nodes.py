@@ -40,6 +40,7 @@ class SlurmNodes:
         self._states: dict[Node, _State] = {}
         self._changed: list[Node] = []  # since the last read
         self._shown: dict[str, SchedulerNode] = {}
+        self._shown_anew: list[str] = []
         for pool in settings.pools.values():
             hardware = hardware_of(pool)
             for name in pool.nodes:
@@ -147,8 +148,14 @@ class SlurmNodes:
     def read(self) -> dict[str, SchedulerNode]:
         for node in dict.fromkeys(self._changed):
             self._shown[node.name] = self._show(node)
+            self._shown_anew.append(node.name)
         self._changed.clear()
         return self._shown
+
+    def take_changed(self) -> list[str]:
+        """The nodes that a read has shown anew since the last call."""
+        changed, self._shown_anew = self._shown_anew, []
+        return changed
 
     def _show(self, node: Node) -> SchedulerNode:
         state = self._states[node]

@@ -3,14 +3,16 @@
 from msgspec.structs import replace
 
 from nodeops.plan import plan
+from nodeops.plan.state.steady_nodes import SteadyNodes
 
 _A_MOMENT = 0.01
 _A_MONTH = 30 * 24 * 3600
 
 
-def plan_both_ways(snapshot, settings, now):
+def plan_both_ways(snapshot, settings, now, steady=None):
     """With and without skipping the steady nodes."""
-    quick, thorough = plan(snapshot, settings, now), plan(snapshot, settings, now, skip_steady=False)
+    quick = plan(snapshot, settings, now, steady)
+    thorough = plan(snapshot, settings, now, SteadyNodes(settings))
     different = [name for name in quick.__struct_fields__ if getattr(quick, name) != getattr(thorough, name)]
     if quick.next_change_at != thorough.next_change_at:
         different.append("next_change_at")

@@ -30,7 +30,7 @@ def replay(jobs, limits=None, **pools):
 def plans(monkeypatch):
     made = []
 
-    def watched_plan(snapshot, settings, now):
+    def watched_plan(snapshot, settings, now, steady):
         made.append(plan(snapshot, settings, now))
         return made[-1]
 

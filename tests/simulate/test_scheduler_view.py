@@ -21,7 +21,7 @@ def passes(monkeypatch):
     """The time of each pass, and its view of the scheduler."""
     seen = []
 
-    def watched_plan(snapshot, settings, now):
+    def watched_plan(snapshot, settings, now, steady):
         seen.append((now, replace(snapshot.scheduler, nodes=dict(snapshot.scheduler.nodes))))
         return plan(snapshot, settings_of({"a": {}}, poll_interval=10), now)
 
@@ -70,7 +70,7 @@ def test_a_boot_takes_the_pools_boot_time_unless_the_option_is_given(option, wai
 
 
 def reserve(monkeypatch, nodes, longest_job, until):
-    def reserving_plan(snapshot, settings, now):
+    def reserving_plan(snapshot, settings, now, steady):
         decided = plan(snapshot, settings, now)
         if now >= START + until:
             return decided

@@ -46,7 +46,7 @@ def replay(settings, traced, boot_time=70):
 
 
 def asking_for_every_poll(until):
-    def eager_plan(snapshot, settings, now):
+    def eager_plan(snapshot, settings, now, steady):
         decided = plan(snapshot, settings, now)
         return replace(decided, summary=replace(decided.summary, next_change_at=now if now < until else None))
 

@@ -15,7 +15,6 @@ from nodeops.plan.budgets.balance import NO_LIMIT
 from nodeops.plan.budgets.caps import Caps, Refusal
 from nodeops.plan.budgets.time_limits import shortest_limit
 from nodeops.plan.state.cluster import Cluster
-from nodeops.plan.state.pending_jobs import PendingJobs
 
 _MOST_TURNS = 10
 _WAIT_STEP_SECONDS = 600  # a wait is rounded up to this, so that its reservation seldom changes
@@ -34,7 +33,7 @@ class Verdicts:
     ) -> None:
         """`longest_refused` is, by pool, the job with the longest time limit that a budget keeps out of it."""
         self._cluster, self._caps, self._longest_refused = cluster, caps, longest_refused
-        self._pending = PendingJobs(cluster.snapshot.scheduler)
+        self._pending = cluster.pending
         self.refused: dict[str, Refusal] = {}  # by job
         self.refused_on: dict[str, Sequence[str]] = {}  # job -> the nodes
         self.allowed_tasks: Counter[str] = Counter()

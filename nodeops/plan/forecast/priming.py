@@ -45,7 +45,9 @@ def learn_from_history(
             learners[name] = Learner(Forecast(), boot_time.mean, len(pool.nodes), settings.zone)
     room = {name: pool.effective_max_nodes for name, pool in settings.pools.items()}
     room[NO_POOL] = sum(node.up and name not in settings.pool_of for name, node in nodes.items())
-    chooser = PoolChooser(settings, hardware_by_pool(settings, nodes), room)
+    chooser = PoolChooser(
+        settings, hardware_by_pool(settings, nodes, sorted(nodes.keys() - settings.pool_of.keys())), room
+    )
 
     primed = Primed({}, Counter(), [])
     under_way: dict[int, Credit] = {}

@@ -43,7 +43,7 @@ def learn_from_new_jobs(cluster: Cluster, room_in: Callable[[str], int]) -> Lear
         if pool.has_forecast
     }
     room = {pool: room_in(pool) for pool in settings.pools} | {NO_POOL: _idle_in_no_pool(cluster)}
-    chooser = PoolChooser(settings, hardware_by_pool(settings, cluster.nodes), room)
+    chooser = PoolChooser(settings, hardware_by_pool(settings, cluster.nodes, cluster.names_in_no_pool), room)
     arrived = teach(learners, chooser, events)
     forecasts |= {name: learner.forecast for name, learner in learners.items()}
     return Learned(forecasts, counted, arrived, *_count_starts(cluster, events))
@@ -69,10 +69,12 @@ def teach(learners: Mapping[str, Learner], chooser: PoolChooser, events: Iterabl
     return arrived
 
 
-def hardware_by_pool(settings: Settings, nodes: Mapping[str, SchedulerNode]) -> dict[str, list[Hardware]]:
+def hardware_by_pool(
+    settings: Settings, nodes: Mapping[str, SchedulerNode], in_no_pool: Sequence[str]
+) -> dict[str, list[Hardware]]:
     """The kinds of node in each."""
     names: dict[str, Sequence[str]] = {name: pool.nodes for name, pool in settings.pools.items()}
-    names[NO_POOL] = sorted(nodes.keys() - settings.pool_of.keys())
+    names[NO_POOL] = in_no_pool
     return {
         pool: list(dict.fromkeys([nodes[name].hardware for name in sample_of(its_nodes) if name in nodes]))
         for pool, its_nodes in names.items()
@@ -80,7 +82,7 @@ def hardware_by_pool(settings: Settings, nodes: Mapping[str, SchedulerNode]) -> 
 
 
 def _idle_in_no_pool(cluster: Cluster) -> int:
-    others = [cluster.nodes[name] for name in cluster.nodes.keys() - cluster.settings.pool_of.keys()]
+    others = [cluster.nodes[name] for name in cluster.names_in_no_pool]
     return sum(node.up and not node.busy and not node.drained for node in others)
 
 

@@ -13,7 +13,6 @@ from nodeops.plan.job_starts.wrong_pools import PoolsToAvoid
 from nodeops.plan.resize.result import Needed
 from nodeops.plan.resize.scaler import Scaler
 from nodeops.plan.state.cluster import Cluster
-from nodeops.plan.state.pending_jobs import PendingJobs
 
 
 class JobStarts:
@@ -21,7 +20,7 @@ class JobStarts:
 
     def __init__(self, cluster: Cluster) -> None:
         self._queue = cluster.snapshot.scheduler.queue
-        pending = PendingJobs(cluster.snapshot.scheduler)
+        pending = cluster.pending
         self._timers = JobTimers(cluster, pending)
         self._searches = NodeSearches(cluster, pending, self._timers)
         self._pools_to_avoid = PoolsToAvoid(cluster, pending)

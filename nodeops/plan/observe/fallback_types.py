@@ -17,7 +17,6 @@ from nodeops.plan.budgets.caps import Caps
 from nodeops.plan.budgets.verdicts import time_limit_of
 from nodeops.plan.state.cluster import Cluster
 from nodeops.plan.state.limits import count_usage, find_headroom
-from nodeops.plan.state.pending_jobs import PendingJobs
 
 # A quota is mostly for one family of types, so another type may be within its own.
 _SHORTAGES = (FailureKind.OUT_OF_CAPACITY, FailureKind.OVER_QUOTA)
@@ -134,7 +133,7 @@ class _LostBoots:
     def _needs(self) -> list[tuple[int, float]]:
         """How many machines are of use only together, and for how long they may be in use. The fewest come first."""
         cluster = self._cluster
-        pending = PendingJobs(cluster.snapshot.scheduler).by_id
+        pending = cluster.pending.by_id
         lost = {each.name: each.machine for each in (*self._to_stop, *self._records) if each.machine}
         widths = Counter((boot.job, boot.task) for boot in lost.values() if boot.together)
         needs = set()

@@ -1,7 +1,6 @@
 """Notes the restarts of the jobs that run on cloud machines; `rules.restarts` says why."""
 
 from nodeops.plan.state.cluster import Cluster
-from nodeops.plan.state.pending_jobs import PendingJobs
 
 _MOST_WAITING_JOBS = 10_000
 
@@ -19,7 +18,7 @@ def restarts_to_excuse(cluster: Cluster) -> dict[str, int]:
         for job in node.jobs
         if job.requeueable and not (job.configuring or job.completing)
     }
-    pending = PendingJobs(cluster.snapshot.scheduler)
+    pending = cluster.pending
     on_nodes = {job.id for node in cluster.nodes.values() for job in node.jobs}
     waiting = [
         (job, restarts)

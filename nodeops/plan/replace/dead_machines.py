@@ -1,7 +1,5 @@
 """Shuts down the machines that have died, unless so many look dead that the fault may lie elsewhere."""
 
-from operator import countOf
-
 from nodeops.formats import hostlist
 from nodeops.formats.durations import duration
 from nodeops.model import AlertKind, Cause, NodeRecord, SchedulerNode
@@ -68,7 +66,9 @@ def _is_loss_certain(record: NodeRecord, node: SchedulerNode) -> bool:
 
 def _are_too_many(cluster: Cluster, suspects: int, unsteady: list[NodeRecord]) -> bool:
     """If slurmctld loses its network, every node looks dead at once, and their jobs may well be running."""
-    steady_machines = len(cluster.steady) - countOf(cluster.steady.values(), State.OFF)
+    steady_machines = sum(
+        counts[State.IDLE] + counts[State.BUSY] for counts in cluster.steady_counts.values()
+    )
     already_going = sum(
         record.has_machine for record in unsteady if record.shutdown and record.shutdown.cause is Cause.DEAD
     )

@@ -14,7 +14,7 @@ _DONE = "its launch check is over"
 
 
 def follow_launch_checks(cluster: Cluster) -> None:
-    for record in [each for each in cluster.records.values() if each.launch_check]:
+    for record in [each for each in cluster.records_except_steady() if each.launch_check]:
         assert record.launch_check is not None
         is_unmanaged = record.name not in cluster.settings.pool_of or record.name not in cluster.nodes
         if record.launch_check.unmanaged != is_unmanaged:

@@ -24,5 +24,5 @@ def alert_on_cluster(cluster: Cluster) -> None:
             alert(AlertKind.BACKOFF, f"pool {pool} is backing off: {health.backoff_reason}", pool)
         if health.quota is not None and cluster.now < health.probe_at:
             alert(AlertKind.QUOTA, f"the provider's quota allows pool {pool} {health.quota} machines", pool)
-    for each in blacklist_alerts(cluster.records.values(), cluster.prices):
+    for each in blacklist_alerts(cluster.records_except_steady(), cluster.prices):
         alert(each.kind, each.text, subject=each.subject)

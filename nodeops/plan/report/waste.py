@@ -48,11 +48,12 @@ def alert_on_waste(cluster: Cluster, resized: Resized) -> None:
 
 def _long_idle_steady_nodes(cluster: Cluster) -> list[ManagedNode]:
     """The only steady nodes that can be waste."""
-    records, pools, idle = cluster.records, cluster.settings.pools, State.IDLE
+    records, long_ago = cluster.records, cluster.now - _PATIENCE_SECONDS
     return [
-        (record, cluster.nodes[name], pools[record.pool])
-        for name, state in cluster.steady.items()
-        if state is idle and cluster.now > (record := records[name]).since + _PATIENCE_SECONDS
+        (records[name], cluster.nodes[name], pool)
+        for pool_name, pool in cluster.settings.pools.items()
+        for name in cluster.steady_nodes(pool_name, State.IDLE)
+        if records[name].since < long_ago
     ]
 
 

@@ -1,16 +1,16 @@
 """Sorts a pool's nodes by what a pass could do with them."""
 
+from collections import defaultdict
 from collections.abc import Set
 
 from msgspec import Struct
 
 from nodeops.model import Cause, NodeRecord, SchedulerNode
 from nodeops.model.lifecycle import State
-from nodeops.plan.state.cluster import Cluster
+from nodeops.plan.state.cluster import Cluster, ManagedNode
 from nodeops.plan.state.lost_machines import why_lost
 from nodeops.rules.modes import mode_of
 from nodeops.rules.spot import has_notice
-from nodeops.settings import Pool
 
 IN_LAUNCH_CHECK = "in a launch check"
 NOT_OURS = "not ours"
@@ -20,7 +20,7 @@ SHUTTING_DOWN = "shutting down"
 class PoolNodes(Struct):
     """The dictionaries of None are sets that keep their order."""
 
-    busy: dict[str, None] = {}
+    busy: dict[str, None] = {}  # in no particular order
     idle: dict[str, None] = {}
     booting: dict[str, None] = {}
     draining: dict[str, None] = {}  # only those whose shutdown new work may cancel
@@ -40,34 +40,50 @@ class PoolNodes(Struct):
         return [name for name, why in self.unavailable.items() if why == SHUTTING_DOWN]
 
 
-def sort_nodes(cluster: Cluster, pool: Pool, failed_boots: Set[str]) -> PoolNodes:
-    nodes, steady = PoolNodes(), cluster.steady
-    by_state = {
-        State.OFF: nodes.off,
-        State.BOOTING: nodes.booting,
-        State.IDLE: nodes.idle,
-        State.BUSY: nodes.busy,
-        State.DRAINING: nodes.draining,
-    }
+def sort_nodes(cluster: Cluster, failed_boots: Set[str]) -> dict[str, PoolNodes]:
+    """By pool."""
+    unsteady: dict[str, list[ManagedNode]] = {name: [] for name in cluster.settings.pools}
+    for managed in cluster.managed_nodes_except_steady():
+        unsteady[managed[0].pool].append(managed)
+    return {name: _sort_pool(cluster, name, managed, failed_boots) for name, managed in unsteady.items()}
+
+
+def _sort_pool(cluster: Cluster, name: str, unsteady: list[ManagedNode], failed_boots: Set[str]) -> PoolNodes:
+    usable: dict[State, list[str]] = defaultdict(list)
+    unavailable: dict[str, str] = {}
     boot_last: list[NodeRecord] = []
-    for name in pool.nodes:
-        if state := steady.get(name):
-            by_state[state][name] = None
-        elif node := cluster.nodes.get(name):
-            record = cluster.records[name]
-            if why := _why_unavailable(cluster, record, node, failed_boots):
-                nodes.unavailable[name] = why
-            elif record.state is State.OFF and (record.failed_at or record.in_flight):
-                boot_last.append(record)
-            else:
-                by_state[record.state][name] = None
+    for record, node, _ in unsteady:
+        if why := _why_unavailable(cluster, record, node, failed_boots):
+            unavailable[record.name] = why
+        elif (record.failed_at or record.in_flight) and record.state is State.OFF:
+            boot_last.append(record)
+        else:
+            usable[record.state].append(record.name)
+
+    def with_steady_nodes(state: State) -> dict[str, None]:
+        steady = cluster.steady_nodes(name, state)
+        if not usable[state]:
+            return steady
+        names = [*steady, *usable[state]]
+        cluster.settings.sort_nodes(names)
+        return dict.fromkeys(names)
+
+    nodes = PoolNodes(
+        busy=cluster.steady_nodes(name, State.BUSY) | dict.fromkeys(usable[State.BUSY]),
+        idle=with_steady_nodes(State.IDLE),
+        booting=dict.fromkeys(usable[State.BOOTING]),
+        draining=dict.fromkeys(usable[State.DRAINING]),
+        off=with_steady_nodes(State.OFF),
+        unavailable=unavailable,
+    )
     # A node whose last boot failed may fail again, and one with a command in flight would have to wait for it.
     boot_last.sort(key=lambda record: (bool(record.commands_in_flight(cluster.now)), record.failed_at))
     for record in boot_last:
         nodes.off[record.name] = None
+    pool = cluster.settings.pools[name]
     if pool.stop_when_reserved:
         known = cluster.nodes.keys() & pool.nodes
-        nodes.reserved = {name for name in known if cluster.nodes[name].reservations}
+        nodes.reserved = {node for node in known if cluster.nodes[node].reservations}
         nodes.reserved_on = len(nodes.reserved & {*nodes.busy, *nodes.idle, *nodes.booting})
     return nodes
 

@@ -12,7 +12,7 @@ from nodeops.plan.state import pool_health
 def boot_for_operators(scaler: Scaler) -> Needed:
     """`nodeops start` obeys the limits and budgets in the settings, but not a pause, a backoff or a breaker."""
     cluster, needed = scaler.cluster, {}
-    for record in [each for each in cluster.records.values() if each.start_asked_by]:
+    for record in [each for each in cluster.records_except_steady() if each.start_asked_by]:
         if record.pool not in scaler.pools or record.pool in cluster.stale_pools:
             continue
         nodes, reason = scaler.pools[record.pool], f"started by {record.start_asked_by}"

@@ -27,9 +27,7 @@ class Scaler:
     ) -> None:
         self.cluster, self.caps = cluster, caps
         self.headroom = find_headroom(cluster, usage, failed_boots)
-        self.pools = {
-            name: sort_nodes(cluster, pool, failed_boots) for name, pool in cluster.settings.pools.items()
-        }
+        self.pools = sort_nodes(cluster, failed_boots)
         # The nodes that this pass has booted, or whose shutdown it has cancelled -> the job that it did so for.
         self.added: dict[str, str] = {}
         self.over_budget: dict[str, str] = {}  # job -> why it gets no node

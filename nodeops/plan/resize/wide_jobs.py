@@ -17,7 +17,6 @@ from nodeops.plan.resize.scale_down import why_keep
 from nodeops.plan.resize.scaler import Scaler
 from nodeops.plan.state.boot_times import lead_time
 from nodeops.plan.state.cluster import Cluster
-from nodeops.plan.state.pending_jobs import PendingJobs
 
 # Our model of the scheduler may be wrong about a job. It must not have the cluster emptied for it again and again.
 _MAX_MISSED_TURNS = 3
@@ -36,7 +35,7 @@ class WideJobs:
     """Begins with what the last pass left in its `PlannerState`. The methods are in the order of their calls."""
 
     def __init__(self, cluster: Cluster) -> None:
-        self._cluster, self._pending = cluster, PendingJobs(cluster.snapshot.scheduler)
+        self._cluster, self._pending = cluster, cluster.pending
         earlier = {} if cluster.snapshot.was_resumed else cluster.snapshot.planner_state.wide_jobs
         self.turns = {job: turn for job, turn in earlier.items() if self._still_waits(job, turn)}
         self._protected: list[WideJob] = []

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from itertools import filterfalse
+from functools import cached_property
 from typing import Any
 
 from nodeops.model import (
@@ -19,7 +19,9 @@ from nodeops.model import (
 from nodeops.model.lifecycle import State, check_move
 from nodeops.model.records import US
 from nodeops.plan.state.messages import Messages
+from nodeops.plan.state.pending_jobs import PendingJobs
 from nodeops.plan.state.provider_lists import ProviderLists
+from nodeops.plan.state.steady_nodes import SteadyNodes
 from nodeops.rules import shutdowns
 from nodeops.rules.admin_reasons import with_remembered_reason
 from nodeops.rules.prices import Prices
@@ -39,12 +41,27 @@ class Cluster:
     It changes `health` through `pool_health` and `zones`, and `boot_times` and `roll_outs` through their own modules.
     """
 
-    def __init__(self, snapshot: Snapshot, settings: Settings, now: float) -> None:
+    def __init__(
+        self, snapshot: Snapshot, settings: Settings, now: float, steady: SteadyNodes | None = None
+    ) -> None:
         self.snapshot, self.settings, self.now = snapshot, settings, now
+        self._records = dict(snapshot.records)
+        self.records: Mapping[str, NodeRecord] = self._records
+        # As the pass began. A node stays steady until its record changes.
+        self.steady = steady or SteadyNodes(settings)
+        self.steady_counts = {
+            pool: {state: len(nodes) for state, nodes in by_state.items()}
+            for pool, by_state in self.steady.by_state.items()
+        }
+        self._unsteady = [name for names in self.steady.others.values() for name in names]
+        self._no_longer_steady: list[str] = []  # and not yet in `_unsteady`
+        self._events_by_changed_node: dict[str, list[Event]] = {}
+
         self.lists = ProviderLists(snapshot, settings)
-        self.nodes: Mapping[str, SchedulerNode] = _scheduler_nodes(snapshot, self.lists)
-        polls = snapshot.polls
-        self.read_at = polls[SCHEDULER].read_at if SCHEDULER in polls else 0  # when the last read began
+        self.nodes: Mapping[str, SchedulerNode] = _scheduler_nodes(
+            snapshot, self.records_except_steady(), self.lists
+        )
+        polls, self.read_at = snapshot.polls, snapshot.read_at
         self.why_scheduler_is_stale = why_poll_is_stale(polls, SCHEDULER, settings, now)
         # The pools in which nothing may start or stop, and why.
         self.stale_pools: Mapping[str, str] = {
@@ -53,8 +70,6 @@ class Cluster:
             if (why := why_stale(polls, snapshot.lost_at, pool.provider, settings, now))
         }
 
-        self._records = dict(snapshot.records)
-        self.records: Mapping[str, NodeRecord] = self._records
         self.health = {name: snapshot.planner_state.pools.get(name, _HEALTHY) for name in settings.pools}
         boot_times = snapshot.planner_state.boot_times
         self.boot_times = {name: boot_times[name] for name in settings.pools if name in boot_times}
@@ -62,10 +77,6 @@ class Cluster:
         self.prices = Prices(settings, snapshot.planner_state.type_prices, snapshot.planner_state.prices)
         self.messages = Messages(now)
         self.earliest_look = math.inf
-
-        self._events_by_changed_node: dict[str, list[Event]] = {}
-        self._steady: dict[str, State] = {}
-        self.steady: Mapping[str, State] = self._steady
 
     def managed_nodes(self) -> Iterator[ManagedNode]:
         """Every node that is in a pool and known to the scheduler. A new rule should loop over this."""
@@ -76,17 +87,47 @@ class Cluster:
 
     def managed_nodes_except_steady(self) -> Iterator[ManagedNode]:
         """The same, but without most of the nodes that are off, idle or busy. See `steady_nodes` before using it."""
-        records, nodes, steady = self._records, self.nodes, self._steady
-        if len(steady) == len(self.settings.pool_of):
-            return
-        for pool in self.settings.pools.values():
-            for name in filterfalse(steady.__contains__, pool.nodes):
-                if name in nodes:
-                    yield records[name], nodes[name], pool
+        records, nodes, pools, pool_of = self._records, self.nodes, self.settings.pools, self.settings.pool_of
+        for name in self.names_except_steady():
+            if name in nodes:
+                yield records[name], nodes[name], pools[pool_of[name]]
 
-    def mark_steady(self, states: Mapping[str, State]) -> None:
-        """A node stays steady until its record changes."""
-        self._steady.update(states)
+    def names_except_steady(self) -> list[str]:
+        """The nodes of all pools, known to the scheduler or not."""
+        if self._no_longer_steady:
+            self._unsteady = self._unsteady + self._no_longer_steady
+            self.settings.sort_nodes(self._unsteady)
+            self._no_longer_steady.clear()
+        return self._unsteady
+
+    def records_except_steady(self) -> list[NodeRecord]:
+        """With those of the nodes that the scheduler lacks, or that are in no pool."""
+        records, names, pool_of = self._records, self.names_except_steady(), self.settings.pool_of
+        found = [records[name] for name in names if name in records]
+        steady = len(pool_of) - len(names)
+        if len(found) + steady < len(records):
+            found += [record for name, record in records.items() if name not in pool_of]
+        return found
+
+    @cached_property
+    def names_in_no_pool(self) -> list[str]:
+        """The scheduler's other nodes."""
+        nodes, pool_of = self.snapshot.scheduler.nodes, self.settings.pool_of
+        unknown = sum(name not in nodes for name in self.names_except_steady())
+        if len(nodes) == len(pool_of) - unknown:
+            return []
+        return sorted(nodes.keys() - pool_of.keys())
+
+    @cached_property
+    def pending(self) -> PendingJobs:
+        return PendingJobs(self.snapshot.scheduler, [*self.names_except_steady(), *self.names_in_no_pool])
+
+    def steady_nodes(self, pool: str, state: State) -> dict[str, None]:
+        """Those of a pool that are still steady, as a new set that keeps its order."""
+        nodes = self.steady.by_state[pool][state].copy()
+        for name in self._events_by_changed_node:
+            nodes.pop(name, None)
+        return nodes
 
     def why_protected(self, record: NodeRecord) -> str | None:
         """What forbids nodeops to stop this node by itself, or None."""
@@ -123,12 +164,16 @@ class Cluster:
         """Take a changed record. An event is logged if one is given, or if the state has changed."""
         old = self._records.get(record.name, record)
         check_move(record.name, old.state, record.state)
-        events = self._events_by_changed_node.setdefault(record.name, [])
+        events = self._events_by_changed_node.get(record.name)
+        if events is None:
+            events = self._events_by_changed_node[record.name] = []
+            if state := self.steady.state_of.get(record.name):
+                self.steady_counts[old.pool][state] -= 1
+                self._no_longer_steady.append(record.name)
         if event or old.state is not record.state:
             events.append(Event.of(old, record, self.now, event))
         events += Event.of_machine(old, record, self.now)
         self._records[record.name] = record
-        self._steady.pop(record.name, None)
         return record
 
     def move(self, record: NodeRecord, state: State, reason: str, **changes: Any) -> NodeRecord:
@@ -162,14 +207,17 @@ class Cluster:
         )
 
 
-def _scheduler_nodes(snapshot: Snapshot, lists: ProviderLists) -> dict[str, SchedulerNode]:
+def _scheduler_nodes(
+    snapshot: Snapshot, unsteady: list[NodeRecord], lists: ProviderLists
+) -> dict[str, SchedulerNode]:
     """With the reasons that Slurm has overwritten put back, and without the nodes that a pass must leave alone."""
     nodes = snapshot.scheduler.nodes
-    corrected = {
-        record.name: with_remembered_reason(record, nodes[record.name])
-        for record in snapshot.records.values()
-        if (record.admin_reason or (record.machine and not record.machine.joined)) and record.name in nodes
-    }
+    corrected = {}
+    for record in unsteady:
+        if (record.admin_reason or (record.machine and not record.machine.joined)) and record.name in nodes:
+            node = with_remembered_reason(record, nodes[record.name])
+            if node is not nodes[record.name]:
+                corrected[record.name] = node
     if corrected:
         nodes = nodes | corrected
     if excused := snapshot.planner_state.excused_restarts:

@@ -1,8 +1,6 @@
 """What is on, what it costs, and how many more machines each pool may boot."""
 
-from collections import Counter
 from collections.abc import Set
-from itertools import filterfalse
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -30,10 +28,9 @@ class PoolUsage(Struct):
 def count_usage(cluster: Cluster) -> dict[str, PoolUsage]:
     """By pool, including pools that have left the settings while their machines stay on."""
     usage = {name: _usage_of_steady_nodes(cluster, name) for name in cluster.settings.pools}
-    records, listed, pool_of = cluster.records, cluster.lists.by_node, cluster.settings.pool_of
-    for name in filterfalse(cluster.steady.__contains__, records):
-        record = records[name]
-        machine = record.machine
+    listed, pool_of = cluster.lists.by_node, cluster.settings.pool_of
+    for record in cluster.records_except_steady():
+        name, machine = record.name, record.machine
         if machine is None and name not in pool_of:
             continue
         pool = usage.get(record.pool) or usage.setdefault(record.pool, PoolUsage())
@@ -57,13 +54,9 @@ def count_usage(cluster: Cluster) -> dict[str, PoolUsage]:
 
 
 def _usage_of_steady_nodes(cluster: Cluster, pool: str) -> PoolUsage:
-    usage = PoolUsage()
-    if cluster.steady:
-        states = Counter(map(cluster.steady.get, cluster.settings.pools[pool].nodes))
-        for state in (State.OFF, State.IDLE, State.BUSY):
-            usage.states[state] = states[state]
-        usage.paid = usage.counted = usage.accepted = usage.states[State.IDLE] + usage.states[State.BUSY]
-    return usage
+    states = _NO_NODES | cluster.steady_counts[pool]
+    on = states[State.IDLE] + states[State.BUSY]
+    return PoolUsage(states, paid=on, counted=on, accepted=on)
 
 
 def _is_counted(cluster: Cluster, node: str) -> bool:

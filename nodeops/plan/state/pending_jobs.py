@@ -35,8 +35,8 @@ def name_jobs(jobs: Sequence[str]) -> str:
 
 
 class PendingJobs:
-    def __init__(self, view: SchedulerView) -> None:
-        self._view = view
+    def __init__(self, view: SchedulerView, unsteady_nodes: Sequence[str]) -> None:
+        self._view, self._unsteady_nodes = view, unsteady_nodes
         self._by_owner: dict[str, dict[str, list[Job]]] = {}  # by the digest of their shape
 
     @cached_property
@@ -111,4 +111,5 @@ class PendingJobs:
 
     @cached_property
     def _on_nodes_powering_up(self) -> set[str]:
-        return {job.id for node in self._view.nodes.values() if node.is_powering_up for job in node.jobs}
+        nodes = map(self._view.nodes.get, self._unsteady_nodes)
+        return {job.id for node in nodes if node and node.is_powering_up for job in node.jobs}
