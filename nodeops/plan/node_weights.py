@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from nodeops.plan.state.cluster import Cluster
-from nodeops.rules.replaceable_weights import replaceable_weights
+from nodeops.rules.replaceable_weights import weights_to_replace
 
 _REMEMBERED = 4
 
@@ -15,15 +15,15 @@ class Weights(Struct, frozen=True):
 
 def weights_to_set(cluster: Cluster) -> Weights:
     set_by_us = dict(cluster.snapshot.planner_state.weights)
-    to_set: dict[int, tuple[str, ...]] = {}
     if not cluster.settings.policy.set_weights:
-        return Weights(to_set, set_by_us)
+        return Weights({}, set_by_us)
+    to_set: dict[int, list[str]] = {}
+    to_replace = {}
     for name, pool in cluster.settings.pools.items():
-        weight = pool.weight
-        older = [each for each in set_by_us.get(name, ()) if each != weight]
-        set_by_us[name] = (*older, weight)[-_REMEMBERED:]
-        outdated = replaceable_weights(set_by_us[name], weight)
-        nodes = (cluster.nodes.get(node) for node in cluster.steady.others[name])
-        if wrong := tuple(node.name for node in nodes if node and node.weight in outdated):
-            to_set[weight] = to_set.get(weight, ()) + wrong
-    return Weights(to_set, set_by_us)
+        older = [each for each in set_by_us.get(name, ()) if each != pool.weight]
+        set_by_us[name] = (*older, pool.weight)[-_REMEMBERED:]
+        to_replace[name] = weights_to_replace(cluster.settings, name, set_by_us)
+    for record, node, pool in cluster.managed_nodes_except_steady():
+        if node.weight in to_replace[record.pool]:
+            to_set.setdefault(pool.weight, []).append(record.name)
+    return Weights({weight: tuple(nodes) for weight, nodes in to_set.items()}, set_by_us)

@@ -28,6 +28,7 @@ from nodeops.plan.observe.job_restarts import restarts_to_excuse
 from nodeops.plan.observe.kept_machines import follow_kept_machines
 from nodeops.plan.observe.membership import match_records_to_settings
 from nodeops.plan.observe.nodes import observe_nodes
+from nodeops.plan.observe.steadiness import mark_steady_nodes
 from nodeops.plan.replace.dead_machines import shut_down_dead_machines
 from nodeops.plan.replace.launch_checks import follow_launch_checks
 from nodeops.plan.replace.other_zones import shut_down_machines_in_other_zones
@@ -59,7 +60,7 @@ from nodeops.plan.state import pool_health
 from nodeops.plan.state.cluster import Cluster
 from nodeops.plan.state.limits import count_usage
 from nodeops.plan.state.replaceable import OutdatedByPool
-from nodeops.plan.state.steady_nodes import SteadyNodes, find_steady_nodes
+from nodeops.plan.state.steady_nodes import SteadyNodes
 from nodeops.plan.stray_machines import follow_stray_machines
 from nodeops.plan.work_orders import give_orders
 from nodeops.settings import Settings, in_force_at
@@ -68,19 +69,23 @@ from nodeops.settings import Settings, in_force_at
 def plan(snapshot: Snapshot, settings: Settings, now: float, steady: SteadyNodes | None = None) -> Plan:
     """Decide what to do. The same arguments always give the same plan.
 
-    `steady` only saves time, for a caller that knows those nodes already; see `state.steady_nodes`.
+    `steady` is a cache, which only saves time, and which this brings up to date; see `state.steady_nodes`.
     """
     settings, next_schedule_change = in_force_at(settings, now)
-    cluster = Cluster(snapshot, settings, now, steady or find_steady_nodes(snapshot, settings))
+    cluster = Cluster(snapshot, settings, now, steady)
     cluster.look_again_at(next_schedule_change)
 
     # 1. Observe: what has happened since the last pass?
     to_forget = match_records_to_settings(cluster)
     if cluster.why_scheduler_is_stale:
         return _plan_to_do_nothing(cluster, cluster.why_scheduler_is_stale)
+    mark_steady_nodes(cluster)
     pool_health.reset_resumed_pools(cluster)
     pool_health.forget_failures_of_old_launches(cluster)
     failed_boots = observe_nodes(cluster)
+    mark_steady_nodes(
+        cluster
+    )  # now also those whose only news was that they joined, or that a job came or went
     follow_kept_machines(cluster)
 
     # 2. Replace: before resizing, so that no job counts on a machine that is about to go.

@@ -61,7 +61,6 @@ class Managed(Replay):
         self._planner_state = PlannerState()
         self._spending = SpendingMeter(settings)
         self._steady = SteadyNodes(settings)
-        self._moved: list[str] = []  # the nodes whose records the last pass has changed
 
         # What the scheduler would hold.
         self._slurm = SlurmNodes(settings, self.nodes)
@@ -133,9 +132,9 @@ class Managed(Replay):
 
     def run_pass(self) -> None:
         snapshot = self._snapshot()
-        self._steady.update(snapshot, changed=(*self._moved, *self._slurm.take_changed()))
+        for name in self._slurm.take_changed():
+            self._steady.remove(name)
         decided = plan(snapshot, self.settings, self.now, self._steady)
-        self._moved = [move.new.name for move in decided.moves]
         self.passes += 1
         self._last_pass_at = self.now
         self._next_poll_at = self._early_pass_at = math.inf

@@ -9,10 +9,15 @@ _A_MOMENT = 0.01
 _A_MONTH = 30 * 24 * 3600
 
 
+class NeverSteady(SteadyNodes):
+    def add(self, pool, by_state):
+        pass
+
+
 def plan_both_ways(snapshot, settings, now, steady=None):
     """With and without skipping the steady nodes."""
     quick = plan(snapshot, settings, now, steady)
-    thorough = plan(snapshot, settings, now, SteadyNodes(settings))
+    thorough = plan(snapshot, settings, now, NeverSteady(settings))
     different = [name for name in quick.__struct_fields__ if getattr(quick, name) != getattr(thorough, name)]
     if quick.next_change_at != thorough.next_change_at:
         different.append("next_change_at")

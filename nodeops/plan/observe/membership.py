@@ -9,7 +9,7 @@ from nodeops.plan.state.cluster import Cluster
 def match_records_to_settings(cluster: Cluster) -> tuple[NodeRecord, ...]:
     """Give every node in a pool a record. Returns the records that have no use any more."""
     pool_of, records = cluster.settings.pool_of, cluster.records
-    for name in cluster.names_except_steady():
+    for name in cluster.steady.others():
         record, pool = records.get(name), pool_of[name]
         if record is None:
             cluster.put(NodeRecord(name, pool, since=cluster.now, reason=NOT_NEEDED_YET))
@@ -30,7 +30,7 @@ def match_records_to_settings(cluster: Cluster) -> tuple[NodeRecord, ...]:
 
 def _alert_on_mistakes(cluster: Cluster) -> None:
     known, settings = cluster.snapshot.scheduler.nodes, cluster.settings
-    unknown = [name for name in cluster.names_except_steady() if name not in known]
+    unknown = [name for name in cluster.steady.others() if name not in known]
     if unknown and not cluster.why_scheduler_is_stale:
         text = f"the scheduler has no node {hostlist.fold(unknown)}; correct the pool's nodes"
         _alert_and_note(cluster, unknown, text, "the scheduler has no such node")

@@ -60,16 +60,17 @@ def _sort_pool(cluster: Cluster, name: str, unsteady: list[ManagedNode], failed_
         else:
             usable[record.state].append(record.name)
 
+    steady = cluster.steady.in_pool(name)
+
     def with_steady_nodes(state: State) -> dict[str, None]:
-        steady = cluster.steady_nodes(name, state)
-        if not usable[state]:
-            return steady
-        names = [*steady, *usable[state]]
+        if state not in usable:
+            return steady[state].copy()
+        names = [*steady[state], *usable[state]]
         cluster.settings.sort_nodes(names)
         return dict.fromkeys(names)
 
     nodes = PoolNodes(
-        busy=cluster.steady_nodes(name, State.BUSY) | dict.fromkeys(usable[State.BUSY]),
+        busy=steady[State.BUSY] | dict.fromkeys(usable[State.BUSY]),
         idle=with_steady_nodes(State.IDLE),
         booting=dict.fromkeys(usable[State.BOOTING]),
         draining=dict.fromkeys(usable[State.DRAINING]),

@@ -47,14 +47,7 @@ class Cluster:
         self.snapshot, self.settings, self.now = snapshot, settings, now
         self._records = dict(snapshot.records)
         self.records: Mapping[str, NodeRecord] = self._records
-        # As the pass began. A node stays steady until its record changes.
         self.steady = steady or SteadyNodes(settings)
-        self.steady_counts = {
-            pool: {state: len(nodes) for state, nodes in by_state.items()}
-            for pool, by_state in self.steady.by_state.items()
-        }
-        self._unsteady = [name for names in self.steady.others.values() for name in names]
-        self._no_longer_steady: list[str] = []  # and not yet in `_unsteady`
         self._events_by_changed_node: dict[str, list[Event]] = {}
 
         self.lists = ProviderLists(snapshot, settings)
@@ -88,21 +81,13 @@ class Cluster:
     def managed_nodes_except_steady(self) -> Iterator[ManagedNode]:
         """The same, but without most of the nodes that are off, idle or busy. See `steady_nodes` before using it."""
         records, nodes, pools, pool_of = self._records, self.nodes, self.settings.pools, self.settings.pool_of
-        for name in self.names_except_steady():
+        for name in self.steady.others():
             if name in nodes:
                 yield records[name], nodes[name], pools[pool_of[name]]
 
-    def names_except_steady(self) -> list[str]:
-        """The nodes of all pools, known to the scheduler or not."""
-        if self._no_longer_steady:
-            self._unsteady = self._unsteady + self._no_longer_steady
-            self.settings.sort_nodes(self._unsteady)
-            self._no_longer_steady.clear()
-        return self._unsteady
-
     def records_except_steady(self) -> list[NodeRecord]:
         """With those of the nodes that the scheduler lacks, or that are in no pool."""
-        records, names, pool_of = self._records, self.names_except_steady(), self.settings.pool_of
+        records, names, pool_of = self._records, self.steady.others(), self.settings.pool_of
         found = [records[name] for name in names if name in records]
         steady = len(pool_of) - len(names)
         if len(found) + steady < len(records):
@@ -113,21 +98,14 @@ class Cluster:
     def names_in_no_pool(self) -> list[str]:
         """The scheduler's other nodes."""
         nodes, pool_of = self.snapshot.scheduler.nodes, self.settings.pool_of
-        unknown = sum(name not in nodes for name in self.names_except_steady())
+        unknown = sum(name not in nodes for name in self.steady.others())
         if len(nodes) == len(pool_of) - unknown:
             return []
         return sorted(nodes.keys() - pool_of.keys())
 
     @cached_property
     def pending(self) -> PendingJobs:
-        return PendingJobs(self.snapshot.scheduler, [*self.names_except_steady(), *self.names_in_no_pool])
-
-    def steady_nodes(self, pool: str, state: State) -> dict[str, None]:
-        """Those of a pool that are still steady, as a new set that keeps its order."""
-        nodes = self.steady.by_state[pool][state].copy()
-        for name in self._events_by_changed_node:
-            nodes.pop(name, None)
-        return nodes
+        return PendingJobs(self.snapshot.scheduler, [*self.steady.others(), *self.names_in_no_pool])
 
     def why_protected(self, record: NodeRecord) -> str | None:
         """What forbids nodeops to stop this node by itself, or None."""
@@ -164,16 +142,12 @@ class Cluster:
         """Take a changed record. An event is logged if one is given, or if the state has changed."""
         old = self._records.get(record.name, record)
         check_move(record.name, old.state, record.state)
-        events = self._events_by_changed_node.get(record.name)
-        if events is None:
-            events = self._events_by_changed_node[record.name] = []
-            if state := self.steady.state_of.get(record.name):
-                self.steady_counts[old.pool][state] -= 1
-                self._no_longer_steady.append(record.name)
+        events = self._events_by_changed_node.setdefault(record.name, [])
         if event or old.state is not record.state:
             events.append(Event.of(old, record, self.now, event))
         events += Event.of_machine(old, record, self.now)
         self._records[record.name] = record
+        self.steady.remove(record.name)
         return record
 
     def move(self, record: NodeRecord, state: State, reason: str, **changes: Any) -> NodeRecord:

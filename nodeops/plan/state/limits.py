@@ -54,7 +54,7 @@ def count_usage(cluster: Cluster) -> dict[str, PoolUsage]:
 
 
 def _usage_of_steady_nodes(cluster: Cluster, pool: str) -> PoolUsage:
-    states = _NO_NODES | cluster.steady_counts[pool]
+    states = _NO_NODES | {state: len(nodes) for state, nodes in cluster.steady.in_pool(pool).items()}
     on = states[State.IDLE] + states[State.BUSY]
     return PoolUsage(states, paid=on, counted=on, accepted=on)
 

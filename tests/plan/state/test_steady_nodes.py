@@ -4,15 +4,18 @@ import pytest
 
 from nodeops.model.lifecycle import State
 from nodeops.plan import planner
+from nodeops.plan.observe.steadiness import mark_steady_nodes
 from nodeops.plan.state.cluster import Cluster
-from nodeops.plan.state.steady_nodes import find_steady_nodes
 from tests.plan.scene import Scene
 
 
 def test_parked_and_working_nodes_are_steady_and_no_others():
     scene = Scene(a={"size": 6}).idle("a1").busy("a2").booting("a3").dead("a4").draining("a5")
-    steady = find_steady_nodes(scene.snapshot(), scene.settings).state_of
-    assert steady == {"a0": State.OFF, "a1": State.IDLE, "a2": State.BUSY}
+    cluster = Cluster(scene.snapshot(), scene.settings, scene.now)
+    mark_steady_nodes(cluster)
+    steady = {state: list(nodes) for state, nodes in cluster.steady.in_pool("a").items()}
+    assert steady == {State.OFF: ["a0"], State.IDLE: ["a1"], State.BUSY: ["a2"]}
+    assert cluster.steady.others() == ["a3", "a4", "a5"]
 
 
 def with_a_rule_that_notes_idle_nodes(monkeypatch, loop_over):
