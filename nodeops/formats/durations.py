@@ -2,7 +2,6 @@
 
 import math
 import re
-from functools import lru_cache
 
 from nodeops.input_limits import MAX_DURATION_YEARS
 
@@ -33,7 +32,6 @@ def parse_duration(value: object) -> float:
     return float(min(seconds, _LONGEST_SECONDS))
 
 
-@lru_cache(maxsize=256)  # a pass words the same few for each of its nodes
 def duration(seconds: float) -> str:
     """The two largest units of a duration, such as `1h30m`."""
     if seconds < 1:

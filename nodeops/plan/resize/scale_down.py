@@ -1,6 +1,7 @@
 """Shuts down the idle nodes, and drops the boots, that nobody needs."""
 
 from collections.abc import Container
+from operator import attrgetter
 
 from nodeops.formats.durations import duration
 from nodeops.model import Cause, NodeRecord
@@ -12,7 +13,6 @@ from nodeops.plan.state import pool_health
 from nodeops.plan.state.cluster import Cluster
 from nodeops.rules.idle_time import idle_since, least_idle_time
 from nodeops.rules.shutdown_windows import is_open, seconds_to_next_edge
-from nodeops.settings import Pool
 from nodeops.settings.values import AUTO
 
 # "auto" would stop a node that an operator has started as soon as it joined.
@@ -56,49 +56,75 @@ def shut_down_for_budgets(scaler: Scaler, for_jobs: Container[str]) -> None:
 
 def shut_down_idle_nodes(scaler: Scaler, needed: Needed) -> None:
     cluster = scaler.cluster
-    for name, pool in cluster.settings.pools.items():
-        idle = [_store_end_of_unseen_job(cluster, cluster.records[node]) for node in scaler.pools[name].idle]
-        idle.sort(key=lambda record: record.since)  # the longest idle first
+    for name, nodes in scaler.pools.items():
+        if not nodes.idle:
+            continue
+        idle = [cluster.records[node] for node in nodes.idle]
+        if cluster.snapshot.scheduler.restarted_at:
+            idle = [_store_end_of_unseen_job(cluster, record) for record in idle]
+        idle.sort(key=attrgetter("since"))  # the longest idle first
         if name in cluster.prices.with_several_types:
             idle.sort(key=cluster.prices.of_node, reverse=True)  # so that `min_nodes` keeps the cheapest
+        timer = _IdleTimer(scaler, name)
         for record in idle:
-            if why := why_keep(scaler, needed, record):
+            if why := why_keep(scaler, needed, record) or timer.why_not_due(record):
                 cluster.messages.note_unless_noted(record.name, why)
             else:
-                _shut_down_when_due(scaler, record, pool)
+                scaler.shut_down(record, Cause.IDLE, timer.reason_to_stop(record), by_idle_timer=True)
 
 
-def _shut_down_when_due(scaler: Scaler, record: NodeRecord, pool: Pool) -> None:
-    assert record.machine is not None
-    cluster, windows = scaler.cluster, pool.shutdown_windows
-    idle_time = least_idle_time(cluster.settings, record.pool)
-    due_at = _idle_timer_start(cluster, record) + idle_time
-    operator_done_at = record.machine.joined_at + _OPERATOR_SECONDS
-    age = cluster.now - record.machine.started_at
-    if pool.idle_timeout == AUTO and record.machine.for_operator and cluster.now < operator_done_at:
-        cluster.messages.note_unless_noted(
-            record.name, f"an operator started it less than {duration(_OPERATOR_SECONDS)} ago"
-        )
-        cluster.look_again_at(operator_done_at)
-    elif cluster.now < due_at:
-        cluster.messages.note_unless_noted(record.name, f"idle for less than {duration(idle_time)}")
-        cluster.look_again_at(due_at)
-    elif windows and not is_open(windows, age):
-        cluster.messages.note_unless_noted(record.name, "its shutdown window is closed")
-        cluster.look_again_at(cluster.now + seconds_to_next_edge(windows, age))
-    else:
-        reason = f"idle for {duration(idle_time)}"
-        if pool.idle_timeout == AUTO:
-            reason = "idle, and too few jobs are expected to be worth its price"
-        if record.has_power_request(False, cluster.now):
-            reason = "idle, and the scheduler asked for it to be switched off"
-        scaler.shut_down(record, Cause.IDLE, reason, by_idle_timer=True)
+class _IdleTimer:
+    """Of one pool."""
+
+    def __init__(self, scaler: Scaler, name: str) -> None:
+        cluster = self._cluster = scaler.cluster
+        pool = cluster.settings.pools[name]
+        self._is_auto, self._windows = pool.idle_timeout == AUTO, pool.shutdown_windows
+        self._seconds = least_idle_time(cluster.settings, name)
+        self._in_words = duration(self._seconds)
+
+    def why_not_due(self, record: NodeRecord) -> str | None:
+        cluster, machine = self._cluster, record.machine
+        assert machine is not None
+        if self._is_auto and machine.for_operator and cluster.now < machine.joined_at + _OPERATOR_SECONDS:
+            cluster.look_again_at(machine.joined_at + _OPERATOR_SECONDS)
+            return f"an operator started it less than {duration(_OPERATOR_SECONDS)} ago"
+        due_at = self._started_at(record) + self._seconds
+        if cluster.now < due_at:
+            cluster.look_again_at(due_at)
+            return f"idle for less than {self._in_words}"
+        age = cluster.now - machine.started_at
+        if self._windows and not is_open(self._windows, age):
+            cluster.look_again_at(cluster.now + seconds_to_next_edge(self._windows, age))
+            return "its shutdown window is closed"
+        return None
+
+    def reason_to_stop(self, record: NodeRecord) -> str:
+        if record.has_power_request(False, self._cluster.now):
+            return "idle, and the scheduler asked for it to be switched off"
+        if self._is_auto:
+            return "idle, and too few jobs are expected to be worth its price"
+        return f"idle for {self._in_words}"
+
+    def _started_at(self, record: NodeRecord) -> float:
+        cluster, machine, request = self._cluster, record.machine, record.power_request
+        assert machine is not None
+        node, restarted_at = cluster.nodes[record.name], cluster.snapshot.scheduler.restarted_at
+        since = idle_since(record, node, restarted_at, cluster.now)
+        if self._is_auto:
+            return (
+                since  # OAR's timer may be shorter than the time that a server idles to spare a power cycle
+            )
+        if request and record.has_power_request(False, cluster.now) and request.at >= since:
+            # OAR has timed this idle spell itself. Only a machine that has just booted still gets its idle_timeout.
+            return min(since, max(machine.joined_at, machine.started_at))
+        return since
 
 
 def _store_end_of_unseen_job(cluster: Cluster, record: NodeRecord) -> NodeRecord:
     """A short job ran between two polls. Only `last_busy` shows that, and a restart of Slurm would reset it."""
     restarted_at, node = cluster.snapshot.scheduler.restarted_at, cluster.nodes[record.name]
-    if restarted_at and record.state is State.IDLE and record.since < node.last_busy <= cluster.now:
+    if record.state is State.IDLE and record.since < node.last_busy <= cluster.now:
         since = idle_since(record, node, restarted_at, cluster.now)
         if since != record.since:
             return cluster.put(record.but(since=since))
@@ -119,17 +145,3 @@ def why_keep(scaler: Scaler, needed: Needed, record: NodeRecord) -> str | None:
     if not record.is_shown_by_read(cluster.read_at):
         return "waiting for a newer read of the scheduler"
     return None
-
-
-def _idle_timer_start(cluster: Cluster, record: NodeRecord) -> float:
-    machine, request = record.machine, record.power_request
-    assert machine is not None
-    since = idle_since(
-        record, cluster.nodes[record.name], cluster.snapshot.scheduler.restarted_at, cluster.now
-    )
-    if cluster.settings.pools[record.pool].idle_timeout == AUTO:
-        return since  # OAR's timer may be shorter than the time that a server idles to spare a power cycle
-    if request and record.has_power_request(False, cluster.now) and request.at >= since:
-        # OAR has timed this idle spell itself. Only a machine that has just booted still gets its idle_timeout.
-        return min(since, max(machine.joined_at, machine.started_at))
-    return since

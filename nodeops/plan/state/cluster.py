@@ -105,7 +105,7 @@ class Cluster:
 
     @cached_property
     def pending(self) -> PendingJobs:
-        return PendingJobs(self.snapshot.scheduler, [*self.steady.others(), *self.names_in_no_pool])
+        return PendingJobs(self.snapshot.scheduler, self.steady, self.names_in_no_pool)
 
     def why_protected(self, record: NodeRecord) -> str | None:
         """What forbids nodeops to stop this node by itself, or None."""

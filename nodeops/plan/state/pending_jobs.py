@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from nodeops.model import Job, JobGroup, SchedulerNode, SchedulerView, Shape
 from nodeops.model.jobs import job_number
+from nodeops.plan.state.steady_nodes import SteadyNodes
 
 
 def similar_key(group: JobGroup, owner: str) -> str:
@@ -35,8 +36,8 @@ def name_jobs(jobs: Sequence[str]) -> str:
 
 
 class PendingJobs:
-    def __init__(self, view: SchedulerView, unsteady_nodes: Sequence[str]) -> None:
-        self._view, self._unsteady_nodes = view, unsteady_nodes
+    def __init__(self, view: SchedulerView, steady: SteadyNodes, in_no_pool: Sequence[str]) -> None:
+        self._view, self._steady, self._in_no_pool = view, steady, in_no_pool
         self._by_owner: dict[str, dict[str, list[Job]]] = {}  # by the digest of their shape
 
     @cached_property
@@ -51,7 +52,8 @@ class PendingJobs:
     @cached_property
     def running(self) -> set[str]:
         """The numbers of the jobs that hold a node."""
-        ids = {job.id for node in self._view.nodes.values() for job in node.jobs}
+        busy = map(self._view.nodes.__getitem__, self._steady.busy())
+        ids = {job.id for node in (*busy, *self._unsteady_nodes()) for job in node.jobs}
         return set(map(job_number, ids))
 
     def key_of(self, job: str) -> str:
@@ -111,5 +113,8 @@ class PendingJobs:
 
     @cached_property
     def _on_nodes_powering_up(self) -> set[str]:
-        nodes = map(self._view.nodes.get, self._unsteady_nodes)
-        return {job.id for node in nodes if node and node.is_powering_up for job in node.jobs}
+        return {job.id for node in self._unsteady_nodes() if node.is_powering_up for job in node.jobs}
+
+    def _unsteady_nodes(self) -> list[SchedulerNode]:
+        nodes = self._view.nodes
+        return [nodes[name] for name in (*self._steady.others(), *self._in_no_pool) if name in nodes]

@@ -10,7 +10,8 @@ Time alone makes no node unsteady. So the simulator hands one `SteadyNodes` to p
 removes the nodes that have changed.
 """
 
-from itertools import filterfalse
+from collections.abc import Iterator
+from itertools import chain, filterfalse
 
 from nodeops.model.lifecycle import State
 from nodeops.settings import Settings
@@ -31,6 +32,9 @@ class SteadyNodes:
     def in_pool(self, pool: str) -> dict[State, dict[str, None]]:
         """The off and the idle ones are in the order of the settings."""
         return self._by_pool[pool]
+
+    def busy(self) -> Iterator[str]:
+        return chain.from_iterable(nodes[State.BUSY] for nodes in self._by_pool.values())
 
     def others(self) -> list[str]:
         """The nodes of all pools that are not steady, in the order of the settings. A later change spares this list."""

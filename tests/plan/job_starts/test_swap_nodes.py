@@ -4,7 +4,7 @@ import pytest
 
 from nodeops.model import PlannerState, Work
 from nodeops.model.planner_state import NodeSearch
-from nodeops.plan.state.pending_jobs import PendingJobs
+from nodeops.plan.state.cluster import Cluster
 from tests.plan.job_starts.hidden_needs import needs, run_all, world_that_chooses
 from tests.plan.scene import Scene, jobs
 
@@ -31,7 +31,7 @@ def test_at_a_price_limit_a_tried_pool_is_swapped_for_another():
 
 def test_the_pass_that_ends_a_search_does_not_drop_the_boot_that_it_has_just_swapped_in():
     scene = Scene().busy("a0 a1").run(jobs(1, nodes=2, required=("a0", "a1")))
-    key = PendingJobs(scene.snapshot().scheduler, ()).key_of("j0")
+    key = Cluster(scene.snapshot(), scene.settings, scene.now).pending.key_of("j0")
     search = NodeSearch(("j0",), 1, 2, ("a",), ("a0", "a1"), scene.now, to_boot=("a2",))
     scene.planner_state = PlannerState(node_searches={key: search})
     scene.run()
