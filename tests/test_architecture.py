@@ -13,7 +13,7 @@ MAY_READ_MODE_FIELDS = (
     "nodeops/rules/modes/",
     "nodeops/schedulers/",
     "nodeops/simulate/slurm_nodes.py",  # it plays Slurm and its adapter
-    "nodeops/plan/state/steady_nodes.py",  # for speed
+    "nodeops/plan/observe/steadiness.py",  # for speed
     "nodeops/admin/handback_rules.py",  # it has a function of its own for each mode
     # These never see a SchedulerNode. Their own objects have fields of the same names.
     "nodeops/providers/",

@@ -17,7 +17,7 @@ def is_outdated(record: NodeRecord, pool: Pool) -> bool:
 def why_replace(record: NodeRecord, pool: Pool) -> str:
     """Why its machine is to be replaced; empty if it is not.
 
-    The planner does not ask this of a steady node. So `plan.state.steady_nodes` must test for each reason too.
+    The planner does not ask this of a steady node. So `plan.observe.steadiness` must test for each reason too.
     """
     return record.recycle or (OUTDATED_REASON if is_outdated(record, pool) else "")
 

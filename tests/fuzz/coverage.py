@@ -12,7 +12,7 @@ _SLURM_CHANGES = (
     *("set_addresses", "set_weight", "cancel_job"),
 )
 _OAR_CHANGES = ("drain", "prepare_power_off", "admit", "park", "withhold", "wake")
-_STEADY_KINDS = ("", ", with a readiness check", ", CLOUD")
+_STEADY_KINDS = ("", ", with a readiness check", ", CLOUD", ", with power saving")
 
 EXPECTED = (
     *ACTIONS,

@@ -4,7 +4,7 @@ from contextlib import contextmanager
 from unittest.mock import patch
 
 from nodeops.plan import planner
-from nodeops.plan.state.steady_nodes import find_steady_nodes
+from nodeops.plan.observe.steadiness import mark_steady_nodes
 from nodeops.steps import reconcile
 from tests.plan.both_ways import plan_both_ways
 
@@ -12,16 +12,17 @@ from tests.plan.both_ways import plan_both_ways
 @contextmanager
 def planning_both_ways(reached):
     def counting_steady_nodes(cluster):
-        steady = find_steady_nodes(cluster)
-        for node, state in steady.items():
-            pool = cluster.settings.pools[cluster.settings.pool_of[node]]
-            reached[f"steady: {state}"] += 1
-            reached[f"steady: {state}, with a readiness check"] += pool.ready is not None
-            reached[f"steady: {state}, CLOUD"] += cluster.nodes[node].cloud is not None
-        return steady
+        mark_steady_nodes(cluster)
+        for name, pool in cluster.settings.pools.items():
+            for state, nodes in cluster.steady.in_pool(name).items():
+                for node in nodes:
+                    reached[f"steady: {state}"] += 1
+                    reached[f"steady: {state}, with a readiness check"] += pool.ready is not None
+                    reached[f"steady: {state}, CLOUD"] += cluster.nodes[node].cloud is not None
+                    reached[f"steady: {state}, with power saving"] += pool.scheduler_chooses
 
     with (
         patch.object(reconcile, "plan", plan_both_ways),
-        patch.object(planner, "find_steady_nodes", counting_steady_nodes),
+        patch.object(planner, "mark_steady_nodes", counting_steady_nodes),
     ):
         yield

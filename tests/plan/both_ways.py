@@ -10,7 +10,7 @@ _A_MONTH = 30 * 24 * 3600
 
 
 class NeverSteady(SteadyNodes):
-    def add(self, pool, by_state):
+    def add(self, by_pool):
         pass
 
 

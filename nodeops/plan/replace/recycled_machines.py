@@ -8,7 +8,7 @@ from nodeops.rules.recycling import replacement_cause, why_replace
 
 
 def shut_down_recycled_machines(cluster: Cluster) -> None:
-    # `steady_nodes` knows of `recycle` and of drains, so no such node is steady. A new rule needs `managed_nodes`.
+    # `steadiness` knows of `recycle` and of drains, so no such node is steady. A new rule needs `managed_nodes`.
     for record, _, pool in cluster.managed_nodes_except_steady():
         if record.recycle and can_replace_now(cluster, record):
             cluster.shut_down(record, replacement_cause(pool), record.recycle)

@@ -57,7 +57,8 @@ def summarise(
 def _nodes_wanted(cluster: Cluster, for_jobs: Collection[str]) -> int:
     """Where the scheduler chooses, what it wants shows as the nodes that are booting."""
     settings = cluster.settings
-    requested = {name for name in settings.scheduler_chosen if cluster.records[name].state is State.BOOTING}
+    chosen = settings.scheduler_chosen.intersection(cluster.steady.others())
+    requested = {name for name in chosen if cluster.records[name].state is State.BOOTING}
     return len(requested.union(name for name in for_jobs if name in settings.pool_of))
 
 

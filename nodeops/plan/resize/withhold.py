@@ -34,6 +34,7 @@ def withhold_beyond_limits(scaler: Scaler, needed: Needed) -> dict[str, str]:
         cause = why_closed_for_users(cluster, pool) or limit.removesuffix(scaler.headroom.price_note)
         for name in ranked[room:]:
             withheld[name] = cause
+            cluster.steady.remove(name)  # it needs an order
             cluster.messages.note_unless_noted(name, f"withheld from the scheduler by {limit}")
     return withheld
 

@@ -195,7 +195,9 @@ def _scheduler_nodes(
     if corrected:
         nodes = nodes | corrected
     if excused := snapshot.planner_state.excused_restarts:
-        waiting = filter(awaits_boot_for_restarted_job, nodes.values())
+        waiting = filter(
+            awaits_boot_for_restarted_job, (nodes[each.name] for each in unsteady if each.name in nodes)
+        )
         nodes = nodes | {node.name: with_excused_restarts(node, excused) for node in waiting}
     if lists.at_old_provider:
         nodes = {name: node for name, node in nodes.items() if name not in lists.at_old_provider}

@@ -50,10 +50,15 @@ class PendingJobs:
         return {job.id: group for group in self._view.queue.groups for job in group.jobs}
 
     @cached_property
+    def nodes_with_jobs(self) -> list[SchedulerNode]:
+        """In no particular order."""
+        busy = map(self._view.nodes.__getitem__, self._steady.busy())
+        return [node for node in (*busy, *self._unsteady_nodes()) if node.jobs]
+
+    @cached_property
     def running(self) -> set[str]:
         """The numbers of the jobs that hold a node."""
-        busy = map(self._view.nodes.__getitem__, self._steady.busy())
-        ids = {job.id for node in (*busy, *self._unsteady_nodes()) for job in node.jobs}
+        ids = {job.id for node in self.nodes_with_jobs for job in node.jobs}
         return set(map(job_number, ids))
 
     def key_of(self, job: str) -> str:

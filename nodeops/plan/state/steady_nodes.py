@@ -43,18 +43,23 @@ class SteadyNodes:
             self._settings.sort_nodes(self._others)
         return self._others
 
-    def add(self, pool: str, by_state: dict[State, list[str]]) -> None:
+    def add(self, by_pool: dict[str, dict[State, list[str]]]) -> None:
         """Each list must be in the order of the settings."""
         others = self.others()
-        for state, names in by_state.items():
-            self._state_of.update(dict.fromkeys(names, state))
-            nodes = self._by_pool[pool][state]
-            if names and nodes and state is not State.BUSY:
-                names = [*nodes, *names]
-                self._settings.sort_nodes(names)
-                nodes.clear()
-            nodes.update(dict.fromkeys(names))
+        for pool, by_state in by_pool.items():
+            for state, names in by_state.items():
+                if names:
+                    self._add(pool, state, names)
         self._others = list(filterfalse(self._state_of.__contains__, others))
+
+    def _add(self, pool: str, state: State, names: list[str]) -> None:
+        self._state_of.update(dict.fromkeys(names, state))
+        nodes = self._by_pool[pool][state]
+        if nodes and state is not State.BUSY:
+            names = [*nodes, *names]
+            self._settings.sort_nodes(names)
+            nodes.clear()
+        nodes.update(dict.fromkeys(names))
 
     def remove(self, name: str) -> None:
         """Whether it is steady or not."""
