@@ -74,7 +74,7 @@ class PowerSavingRules(ModeRules):
         return record.machine.job in waiting_jobs and self.awaits_next_machine(record, node)
 
     def wants_node(self, record: NodeRecord, node: SchedulerNode, now: float) -> bool:
-        return node.power is Power.POWERING_UP
+        return node.power is Power.POWERING_UP and not _has_just_lost_its_job(node)
 
     def request_keeps_node_on(self, job: str) -> bool:
         # A node that powers up for no job may be a spare of ours, and must still count as one.
@@ -137,6 +137,14 @@ class PowerSavingRules(ModeRules):
     def has_missed_its_drain(self, record: NodeRecord, node: SchedulerNode) -> bool:
         # It was powering up for a job, which the drain would have killed.
         return record.shutdown is not None and not record.shutdown.drained and node.power is Power.ON
+
+
+def _has_just_lost_its_job(node: SchedulerNode) -> bool:
+    """A read takes the nodes first, and then the jobs. ResumeTimeout or a requeue can fall in between.
+
+    The node then seems to be powering up for no job, and would get a machine although its job was held back.
+    """
+    return node.allocated and not node.jobs
 
 
 def _has_lost_machine_in_failed_boot(record: NodeRecord) -> bool:

@@ -233,6 +233,13 @@ def test_a_node_is_woken_all_the_same_if_waiting_would_end_a_job_or_delay_anothe
     assert scene.wake("a0").node("a0", jobs=placed).run().started == ["a0"]
 
 
+def test_a_node_gets_no_machine_when_its_job_is_requeued_between_the_read_of_the_nodes_and_of_the_jobs():
+    scene = fails_to_launch(fails_to_launch(PowerSavingScene()))
+    assert not scene.wake("a0").run().started
+    assert not scene.node("a0", jobs=()).run().started
+    assert scene.node("a0", allocated=False).run().started == ["a0"]
+
+
 @pytest.mark.parametrize("subject", ["job 7", "pool a"])
 def test_a_node_that_oar_plans_on_or_asks_for_again_and_again_in_vain_stays_off(subject):
     scene = OarScene(idle_timeout=100)

@@ -16,12 +16,11 @@ def test_its_boots_stop_without_harm_to_it_or_to_an_srun_and_it_runs_after_a_res
     settings = {"pools": {"p": pool("n1", price_per_hour=360)}, "policy": {"max_unused_tries": 1}}
     conf = [f"{MAIN} ResumeTimeout=20 DefMemPerCPU=100"]
     with power_saving_cluster("n1", settings, conf, cpus=2) as cluster:
-        job = cluster.occupy()
+        job = cluster.slurm.submit(f"touch {cluster.dir}/began; exec sleep 600")
+        cluster.wait((cluster.dir / "began").exists)
         cluster.slurm.run("scontrol", "requeue", job)
         cluster.wait(lambda: f"job {job}: 1 boot that the scheduler" in alerts(cluster, "unused boots"))
         wait_powered_down(cluster, "n1")
-        # On a busy host, the first boot may outlast this short ResumeTimeout, and be made again.
-        earlier = cluster.switched("n1")
 
         cluster.slurm.run("scontrol", "update", f"jobid={job}", "starttime=now")
         cluster.wait_job(job, "CONFIGURING")
@@ -34,7 +33,7 @@ def test_its_boots_stop_without_harm_to_it_or_to_an_srun_and_it_runs_after_a_res
             cluster.wait_job(job, "PENDING")
             assert ran_on(process) == ["n1"]
         wait_powered_down(cluster, "n1")
-        assert cluster.switched("n1") == [*earlier, "on", "off"], [each.reason for each in cluster.events()]
+        assert cluster.switched("n1") == ["on", "off"] * 2, [each.reason for each in cluster.events()]
 
         cluster.cli("resume")
         cluster.slurm.run("scontrol", "update", f"jobid={job}", "starttime=now")
