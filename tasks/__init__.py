@@ -1,5 +1,7 @@
 """The Celery app: the schedule, retries and chains around the steps. Run it with `celery -A tasks worker`.
 
+roles           starts a worker or beat, for `nodeops up` and `nodeops run`
+pool            gives a worker only as many processes as it needs
 celery          the app, the `task` decorators, and each process's `Context`
 loop            the tasks that poll, and the pass
 machines        the tasks that carry out a pass's orders

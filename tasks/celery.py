@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
+from importlib import import_module
 from typing import Any
 
 from celery import Celery, Task, signals
@@ -16,6 +17,7 @@ import celeryconfig
 from nodeops.errors import SchedulerError, StoreError
 from nodeops.model import SCHEDULER, provider_poll
 from nodeops.providers import import_adapters
+from nodeops.schedulers import open_scheduler
 from nodeops.service.broker import CELERY_OVERRIDES
 from nodeops.settings import Settings
 from nodeops.steps.context import Context, LiveContext
@@ -102,6 +104,8 @@ def _before_forking(**_: object) -> None:
         from nodeops.ledger.database import import_driver
 
         import_driver(celeryconfig.settings)
+        import_module("nodeops.steps.booking.book")
+        open_scheduler(celeryconfig.settings)  # for its imports
     if celeryconfig.settings.provider_queue in app.amqp.queues.consume_from:
         import_adapters(celeryconfig.settings)
     gc.freeze()  # or each process's garbage collector would write to them, and so get a copy

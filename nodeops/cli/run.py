@@ -1,7 +1,5 @@
 """`nodeops run`."""
 
-import os
-
 import click
 
 from nodeops.cli.context import pass_service_settings
@@ -21,7 +19,6 @@ def run(settings: Settings, role: str) -> None:
     """
     if settings.redis_url is None and not preflight.is_served(settings.redis_socket):
         raise SettingsError(f"{settings.path}: redis_url: is missing; set it, or use `nodeops up`")
-    argv = processes.commands(settings)[role]
     processes.enter_state_dir(settings)
     keep_copy(settings)
-    os.execv(argv[0], argv)
+    processes.run_role(role)

@@ -10,9 +10,6 @@ from typing import TypeVar
 import click
 from pydantic import BaseModel
 from rich.cells import cell_len
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
 from nodeops.host.logs import printable
 from nodeops.model.lifecycle import State
@@ -100,6 +97,11 @@ def _print_unwrapped(lines: Sequence[Sequence[str]], widths: Sequence[int], nume
 def _print_wrapped(
     headings: Sequence[str], rows: Sequence[Sequence[object]], widths: Sequence[int], numeric: Sequence[bool]
 ) -> None:
+    # Imported here, since they are slow to load and most commands never get this far.
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
     table = Table(box=None, pad_edge=False)
     for heading, width, is_number in zip(headings, widths, numeric, strict=True):
         table.add_column(heading, width=width, overflow="fold", justify="right" if is_number else "left")

@@ -1,7 +1,8 @@
-"""Each process's command line and environment, for `nodeops up` and `nodeops run` alike."""
+"""The service's processes, for `nodeops up` and `nodeops run` alike."""
 
 import os
 import sys
+from importlib import import_module
 
 from nodeops.errors import NodeopsError
 from nodeops.host.programs import find_redis_server
@@ -12,23 +13,19 @@ from nodeops.settings.live import COPY_FOLDER
 WORKERS = ("planner", "providers")
 ROLES = (*WORKERS, "beat", "web")
 
-_PLANNER_PROCESSES = 3
-# Only the scheduler's administrator may drain a node, so the workers often run as root.
-_NO_ROOT_WARNING = "-Wignore:You're running the worker with superuser privileges"
-_RUN_MODULE = ("-m", "nodeops.service.run_module")
-_CELERY = (sys.executable, "-P", _NO_ROOT_WARNING, *_RUN_MODULE, "celery", "--quiet", "-A", "tasks")
+
+def role_command(role: str) -> list[str]:
+    return [sys.executable, "-Pm", "nodeops", "run", role]
 
 
-def commands(settings: Settings) -> dict[str, list[str]]:
-    """By role. Each runs in state_dir, where no stray tasks.py or celeryconfig.py can be imported instead."""
-    return {
-        "planner": _worker(f"planner.{settings.cluster}", settings.plan_queue, _PLANNER_PROCESSES),
-        "providers": _worker(
-            f"providers.{settings.cluster}", settings.provider_queue, settings.provider_processes
-        ),
-        "beat": [*_CELERY, "beat", "--loglevel=WARNING"],
-        "web": [sys.executable, "-P", *_RUN_MODULE, "web.server"],
-    }
+def run_role(role: str) -> None:
+    """In this process, until it is told to stop. Call `enter_state_dir` first."""
+    sys.argv = role_command(role)[1:]  # on SIGHUP, a Celery worker runs Python again with these
+    # By name, since `nodeops` itself depends on neither Celery nor Flask.
+    if role == "web":
+        import_module("web.server").main()
+    else:
+        import_module("tasks.roles").run(role)
 
 
 def redis_command(settings: Settings) -> list[str]:
@@ -45,6 +42,10 @@ def redis_command(settings: Settings) -> list[str]:
 
 def enter_state_dir(settings: Settings) -> None:
     """Give this process the folder and environment that every role starts with."""
+    if not sys.flags.safe_path:
+        del sys.path[
+            0
+        ]  # after `python -m`, a stray tasks.py or web.py there would be imported instead of ours
     try:
         settings.state_dir.mkdir(parents=True, exist_ok=True)
         os.chdir(settings.state_dir)
@@ -53,17 +54,3 @@ def enter_state_dir(settings: Settings) -> None:
     for name in CELERY_OVERRIDES:
         os.environ.pop(name, None)
     os.environ |= {"NODEOPS_CONFIG": str(settings.path), COPY_FOLDER: str(settings.state_dir)}
-
-
-def _worker(name: str, queue: str, processes: int) -> list[str]:
-    return [
-        *(*_CELERY, "worker"),
-        *("-n", f"{name}@%h"),
-        *("-Q", queue),
-        *("-c", str(processes)),
-        "--pool=prefork",
-        "--loglevel=INFO",
-        "--without-gossip",
-        "--without-mingle",
-        "--without-heartbeat",
-    ]

@@ -50,6 +50,8 @@ class ReportingSupervisor(Supervisor):  # type: ignore[misc]
         events.subscribe(events.ProcessStateExitedEvent, self._on_exit)
         events.subscribe(events.Tick5Event, self._watch_disk)
         self._on_start()
+        for group in sorted(self.process_groups.values()):
+            group.transition()  # starts its processes, before which the loop would wait for a second
         super().runforever()
 
     def _on_output(self, event: Any) -> None:

@@ -6,10 +6,10 @@ from collections.abc import Callable, Collection
 from contextlib import nullcontext, suppress
 
 from supervisor.medusa import asyncore_25 as asyncore
-from supervisor.options import ServerOptions
 
 from nodeops.errors import NodeopsError
 from nodeops.service import preflight, processes
+from nodeops.service.forking import ForkingOptions, import_shared_modules
 from nodeops.service.reporting_supervisor import ReportingSupervisor
 from nodeops.service.supervisor_conf import supervisor_conf
 from nodeops.service.tokens import Tokens
@@ -24,9 +24,8 @@ def supervise(
     settings: Settings, on_start: Callable[[], None], to_run: Collection[str] = processes.ROLES
 ) -> None:
     """Run until SIGTERM, SIGINT or SIGHUP. Calls ``on_start`` once the preflight checks have passed."""
-    prefix = ending_with_parent()
-    roles = {role: [*prefix, *argv] for role, argv in processes.commands(settings).items() if role in to_run}
-    redis = None if settings.redis_url else [*prefix, *processes.redis_command(settings)]
+    roles = {role: processes.role_command(role) for role in to_run}
+    redis = None if settings.redis_url else [*ending_with_parent(), *processes.redis_command(settings)]
     conf = supervisor_conf(roles, redis)
     conf_path = settings.state_dir / "supervisord.conf"
     mark = marking_dry_run(settings.state_dir, settings.cluster) if settings.dry_run else nullcontext()
@@ -44,7 +43,8 @@ def supervise(
             (settings.state_dir / "logs").mkdir(exist_ok=True)
             clear_crash_loops(settings.state_dir)
             conf_path.write_text(conf, encoding="utf-8")
-            options = ServerOptions()
+            import_shared_modules()
+            options = ForkingOptions()
             options.realize(["--configuration", conf_path.name])
             options.first, options.test = True, False
             supervisor = ReportingSupervisor(options, on_start, settings)

@@ -32,12 +32,12 @@ from tests.system.gates import Gates
 from tests.waiting import wait_for
 
 NODEOPS = [sys.executable, "-m", "nodeops"]
-# A word on the command line of each process that `up` supervises.
+# The name of each process that `up` supervises. Linux keeps 15 characters.
 ROLES = {
-    "planner": "nodeops.lab.plan",
-    "providers": "nodeops.lab.providers",
-    "beat": "beat",
-    "web": "web.server",
+    "planner": "nodeops-planner",
+    "providers": "nodeops-provide",
+    "beat": "nodeops-beat",
+    "web": "nodeops-web",
     "redis": "redis-server",
 }
 # As Python prints one, or within a line of the log.
@@ -145,8 +145,7 @@ class Cluster:
         found = {}
         for child in psutil.Process(self.process.pid).children():
             with suppress(psutil.Error):
-                words = [Path(word).name for word in " ".join(child.cmdline()).split()]
-                found |= {role: child.pid for role, mark in ROLES.items() if mark in words}
+                found |= {role: child.pid for role, name in ROLES.items() if child.name() == name}
         return found
 
     def kill(self, *roles):

@@ -1,6 +1,7 @@
 """More of the service's own problems than `make test` has time for. `make outages` runs them."""
 
 import socket
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -46,12 +47,30 @@ def test_a_worker_whose_every_process_is_busy_is_not_called_stopped(make_cluster
             assert cluster.store.now() - cluster.store.signs_of_life.latest()[Sign.PROVIDERS_TICK] > 20
 
 
-@pytest.mark.parametrize("part", ["main process", "children"])
-def test_a_worker_that_is_frozen_in_part_is_named(make_cluster, part):
+def test_a_worker_whose_main_process_is_frozen_is_named(make_cluster):
     cluster = make_cluster()
-    worker = psutil.Process(cluster.pids()["providers"])
-    with frozen(*(each.pid for each in (worker.children() if part == "children" else [worker]))):
+    with frozen(cluster.pids()["providers"]):
         cluster.wait(lambda: "the providers worker has not run" in cluster.health().text, 40)
+    cluster.wait(cluster.healthy)
+
+
+def test_a_worker_whose_every_child_freezes_is_named(make_cluster):
+    cluster = make_cluster()
+    worker, seen = psutil.Process(cluster.pids()["providers"]), set()
+
+    def is_named_after_freezing_new_children():
+        for child in set(worker.children()) - seen:
+            seen.add(child)
+            with suppress(psutil.NoSuchProcess):
+                child.suspend()
+        return "the providers worker has not run a task" in cluster.health().text
+
+    try:
+        cluster.wait(is_named_after_freezing_new_children, 90)
+    finally:
+        for child in seen:
+            with suppress(psutil.NoSuchProcess):
+                child.resume()
     cluster.wait(cluster.healthy)
 
 

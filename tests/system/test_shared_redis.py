@@ -26,9 +26,7 @@ TLS = "rediss://lab:{password}@127.0.0.1:{tls}/2?ssl_ca_certs={folder}/ca"
 SOCKET = "unix://lab:{password}@{folder}/socket?db=2"
 TCP = "redis://other:{password}@127.0.0.1:{port}/2"
 # Both queues and beat, for a third of the CPU that three processes take to start.
-ALL_IN_ONE = (
-    "-m nodeops.service.run_module celery -A tasks worker -B -c 2 -l INFO --without-mingle --without-gossip"
-)
+ALL_IN_ONE = "-m celery -A tasks worker -B -c 2 -l INFO --without-mingle --without-gossip"
 
 
 def start_host(cluster, name, changes):

@@ -1,5 +1,4 @@
 import os
-import shutil
 import signal
 import socket
 import sys
@@ -10,6 +9,18 @@ import pytest
 
 from tests.processes import alive
 from tests.system.cluster import NODEOPS, ROLES
+
+UP_WHOSE_PROCESSES_WAIT_FOR_GO = """
+import os, time
+from nodeops.__main__ import main
+
+def wait(go=os.path.abspath("go")):
+    while not os.path.exists(go):
+        time.sleep(0.1)
+
+os.register_at_fork(after_in_child=wait)
+main()
+"""
 
 
 @pytest.fixture
@@ -37,6 +48,8 @@ def assert_refused(cluster, args, code, text):
 
 def test_up_restarts_whatever_dies_and_stops_everything_on_sigterm_redis_last(cluster):
     cluster.env["CELERY_BROKER_URL"] = f"redis://127.0.0.1:{cluster.slurm.free_port()}"
+    for stray in ("tasks.py", "celeryconfig.py", "web.py"):
+        (cluster.dir / stray).write_text("raise SystemExit('imported from the working directory')")
     cluster.up()
     up, settings = cluster.process, cluster.settings
     assert f"{cluster.url}/" in cluster.output.read_text()
@@ -73,6 +86,9 @@ def test_a_killed_up_takes_its_processes_along_and_the_next_stops_on_ctrl_c(clus
     cluster.wait(lambda: not any(map(alive, pids)))
 
     cluster.up()
+    readies = cluster.logs()["planner.log"].count(" ready.")
+    os.kill(cluster.pids()["planner"], signal.SIGHUP)  # on which Celery starts the worker again
+    cluster.wait(lambda: cluster.logs()["planner.log"].count(" ready.") > readies)
     pids = family(cluster)
     os.killpg(cluster.process.pid, signal.SIGINT)
     assert cluster.process.wait(20) == 0
@@ -111,13 +127,8 @@ def test_a_port_in_use_is_one_line(cluster):
 
 def test_a_port_that_is_taken_after_it_was_found_free_ends_up_with_the_same_line(cluster):
     host, port = cluster.settings.web.listen.split(":")
-    # Holds back the web process, and no other, until the port is taken.
-    setpriv, go = cluster.dir / "setpriv", cluster.dir / "go"
-    wait = f'case "$*" in *web.server) until [ -e {go} ]; do sleep 0.1; done ;; esac'
-    setpriv.write_text(f'#!/bin/sh\n{wait}\nexec {shutil.which("setpriv")} "$@"\n')
-    setpriv.chmod(0o755)
-    cluster.env["PATH"] = f"{cluster.dir}:{cluster.env['PATH']}"
-    up = cluster.spawn(*NODEOPS, "up")
+    go = cluster.dir / "go"
+    up = cluster.spawn(sys.executable, "-c", UP_WHOSE_PROCESSES_WAIT_FOR_GO, "up")
     cluster.wait(lambda: "Dashboard:" in cluster.output.read_text())
     with socket.create_server((host, int(port))):
         go.touch()

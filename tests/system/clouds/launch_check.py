@@ -1,6 +1,7 @@
 """Runs `nodeops check --launch` as its user does."""
 
 import json
+import os
 import subprocess
 from contextlib import contextmanager, suppress
 
@@ -30,7 +31,9 @@ def own_services(cluster):
     found = []
     for process in psutil.process_iter():
         with suppress(psutil.Error):
-            if {"nodeops.service.for_launch_check", str(cluster.config)} <= set(process.cmdline()):
+            is_ours = {"nodeops.service.for_launch_check", str(cluster.config)} <= set(process.cmdline())
+            # What it supervises has the same command line, but only it leads the session.
+            if is_ours and process.pid == os.getsid(process.pid):
                 found.append(process)
     return found
 

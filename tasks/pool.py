@@ -1,0 +1,75 @@
+"""Celery's prefork pool, but with only the children that its tasks need: one when idle, `concurrency` at most.
+
+Celery's `--autoscale` does not do this. It forks for each of the ticks that beat sends together, shrinks only when
+no task at all has come for a while, and does not grow for a task whose countdown has ended.
+
+This uses the inside of Celery's pool. tests/tasks/test_pool.py fails if an upgrade changes that.
+"""
+
+import os
+import signal
+from typing import Any
+
+from celery.concurrency import prefork
+from celery.concurrency.asynpool import AsynPool
+
+# A tick takes a few milliseconds, so it is cheaper to wait behind one than to fork.
+_LONGEST_WAIT_SECONDS = 0.05
+_SECONDS_BETWEEN_SHRINKS = 10
+_EXIT_SECONDS = 1
+
+
+class _Children(AsynPool):  # type: ignore[misc]
+    """The worker hands it at most `concurrency` tasks at a time. `_cache` has those, by rising number."""
+
+    def __init__(self, processes: int, **options: Any) -> None:
+        super().__init__(1, **options)
+        self._limit = processes
+        self._most_needed = 1  # since the last shrink
+
+    def register_with_event_loop(self, hub: Any) -> None:
+        """Celery calls it after each connection to Redis, and cancels the timer when that is lost."""
+        super().register_with_event_loop(hub)
+        self._event_loop = hub
+        hub.call_repeatedly(_SECONDS_BETWEEN_SHRINKS, self._shrink)
+
+    def apply_async(self, *args: Any, **options: Any) -> Any:
+        task = super().apply_async(*args, **options)
+        if task:  # None while the worker stops
+            self._event_loop.call_later(_LONGEST_WAIT_SECONDS, self._grow_for, task._job)
+        return task
+
+    def _grow_for(self, task_number: int) -> None:
+        """Have a child for this task and for each earlier one, as far as they are still there."""
+        needed = min(sum(number <= task_number for number in self._cache), self._limit)
+        self._most_needed = max(self._most_needed, needed)
+        if needed > self._processes:
+            self._processes = needed
+            self.on_grow(needed)
+            self.maintain_pool()
+
+    def _shrink(self) -> None:
+        """The newest go first, since the oldest has its connections, credentials and caches."""
+        needed, self._most_needed = max(self._most_needed, len(self._cache)), 1
+        idle = [child for child in self._pool if child.inqW_fd not in self._busy_workers]
+        for child in reversed(idle):
+            if self._processes > needed:
+                self._end(child)
+        self.maintain_pool()
+
+    def _end(self, child: Any) -> None:
+        """At once, unlike Celery's `shrink`, after which a task can still be sent to the child that is exiting."""
+        self._processes -= 1
+        child._controlled_termination = True  # so it is not logged as an error
+        if child.is_alive():
+            os.kill(child.pid, signal.SIGKILL)
+        child.join(_EXIT_SECONDS)
+
+
+class GrowingPool(prefork.TaskPool):  # type: ignore[misc]
+    Pool = _Children
+
+    @property
+    def num_processes(self) -> int:
+        """After a reconnection, the worker takes only this many messages at a time."""
+        return int(self.limit)

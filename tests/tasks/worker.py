@@ -1,0 +1,81 @@
+"""A real providers worker, with one more task that a test controls through files."""
+
+import os
+import subprocess
+import sys
+from contextlib import suppress
+
+import psutil
+from celery import Celery
+
+from tests.waiting import wait_for
+
+PROGRAM = """
+import os, signal, time
+from pathlib import Path
+import tasks.pool, tasks.roles
+from tasks.celery import task
+
+tasks.pool._SECONDS_BETWEEN_SHRINKS = 0.5
+
+@task()
+def hold(name):
+    signal.signal(signal.SIGUSR1, signal.SIG_IGN)  # the soft time limit
+    with open(f"{name}.began", "a") as file:
+        print(os.getpid(), file=file)
+    while not Path(f"{name}.go").exists():
+        time.sleep(0.05)
+    Path(f"{name}.ended").touch()
+
+tasks.roles.run("providers")
+"""
+
+
+class Worker:
+    def __init__(self, settings):
+        self._folder, self._queue = settings.path.parent, settings.provider_queue
+        self._log = self._folder / "worker.log"
+        self._sender = Celery(broker=settings.redis_url, set_as_current=False)
+        self._sender.conf.broker_transport_options = {"global_keyprefix": "nodeops:lab:celery:"}
+        with self._log.open("w") as log:
+            self.process = subprocess.Popen(
+                [sys.executable, "-c", PROGRAM],
+                cwd=self._folder,
+                env=os.environ | {"NODEOPS_CONFIG": str(settings.path)},
+                stdout=log,
+                stderr=log,
+            )
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()  # its children end with it
+        self.process.wait()
+        self._sender.close()
+
+    def log(self):
+        return self._log.read_text()
+
+    def children(self):
+        return {child.pid for child in psutil.Process(self.process.pid).children()}
+
+    def send(self, *names, **options):
+        """A task for each name, which runs until `release`."""
+        for name in names:
+            self._sender.send_task("nodeops.hold", (name,), queue=self._queue, **options)
+
+    def runs(self, name):
+        """The child of each time that the task began."""
+        with suppress(FileNotFoundError):
+            return [int(pid) for pid in (self._folder / f"{name}.began").read_text().split()]
+        return []
+
+    def hold(self, *names, **options):
+        self.send(*names, **options)
+        wait_for(lambda: all(map(self.runs, names)), 60)
+
+    def release(self, *names):
+        for name in names:
+            (self._folder / f"{name}.go").touch()
+        wait_for(lambda: all((self._folder / f"{name}.ended").exists() for name in names), 60)
