@@ -46,7 +46,11 @@ def start(context: Context, order: Order) -> Order | None:
         _drop_nodes_missing_from(batch, launch)
         if not _can_replay(batch, launch):
             batch.finish(batch.remaining, _without_replay)
-        return _send(batch, launch) if batch.remaining else None
+        under_way = _send(batch, launch) if batch.remaining else None
+        records = batch.store.records.get(launch.nodes).values()
+        if not any(_awaits_outcome(record, launch) for record in records):
+            batch.store.launches.end(launch)
+        return under_way
 
 
 # Storing the launch
@@ -136,6 +140,11 @@ def _can_replay(batch: Batch, launch: Launch) -> bool:
     # A bulk create makes a machine for every node of the launch, so none of them may have moved on.
     others = batch.store.records.get(set(launch.nodes) - batch.remaining.keys()).values()
     return all(_launch_key(other) == launch.key and other.state in ON | {State.DRAINING} for other in others)
+
+
+def _awaits_outcome(record: NodeRecord, launch: Launch) -> bool:
+    machine = record.machine
+    return machine is not None and machine.launch == launch.key and not (machine.accepted or machine.failure)
 
 
 def _without_replay(record: NodeRecord) -> NodeRecord:

@@ -6,6 +6,8 @@ from nodeops.model import Launch
 from nodeops.store.keyspace import Keyspace
 
 _LAUNCH_SECONDS = 2 * 86400
+# Not at once: a second copy of the order may have given another node this key, and must find that it came too late.
+_ENDED_LAUNCH_SECONDS = 600
 
 _ADVANCE = """
 if redis.call('GET', KEYS[1]) ~= ARGV[1] then return 0 end
@@ -28,3 +30,7 @@ class Launches:
         """Note a launch's progress, unless another worker already has."""
         arguments = (json.encode(old), json.encode(new))
         return bool(self._keyspace.script(_ADVANCE, (f"launch:{old.key}",), arguments))
+
+    def end(self, launch: Launch) -> None:
+        """No node will replay it. A busy site makes thousands a day, each with its start-up script."""
+        self._keyspace.run("EXPIRE", self._keyspace.key(f"launch:{launch.key}"), _ENDED_LAUNCH_SECONDS)

@@ -1,16 +1,30 @@
 """What becomes of a launch that the provider takes only in part. These run against a real Redis."""
 
+from contextlib import suppress
 from types import SimpleNamespace
 
 import pytest
+import redis
 from msgspec.structs import replace
 
-from nodeops.model import SCHEDULER, MachineRecord, Move, NodeRecord, Poll, SchedulerView, Work, provider_poll
+from nodeops.model import (
+    SCHEDULER,
+    Failure,
+    FailureKind,
+    MachineRecord,
+    Move,
+    NodeRecord,
+    Poll,
+    SchedulerView,
+    Work,
+    provider_poll,
+)
 from nodeops.model.lifecycle import State
 from nodeops.providers import CallResult
 from nodeops.settings import settings_from
 from nodeops.steps.context import Context
 from nodeops.steps.orders import orders_for
+from nodeops.steps.provider_calls import TryAgain
 from nodeops.steps.start_machines import start
 from tests.fakes import fake_cloud
 
@@ -72,6 +86,26 @@ def test_a_node_that_was_not_reached_stays_in_a_whole_launch_and_all_go_on_in_on
 def test_a_whole_launch_of_which_nothing_was_sent_can_still_be_dropped(context, monkeypatch):
     _, records = start_with(context, monkeypatch, CallResult(unsent=set(NODES)), True)
     assert not any(record.machine.may_exist for record in records.values())
+
+
+@pytest.mark.parametrize(
+    ("result", "is_kept"),
+    [
+        (CallResult(done=dict.fromkeys(NODES)), False),
+        (CallResult(failed=dict.fromkeys(NODES, Failure(FailureKind.REJECTED, "no such image"))), False),
+        (CallResult(unsent=set(NODES)), False),
+        (CallResult(done={"n1": None, "n2": None}), True),
+        (CallResult(failed=dict.fromkeys(NODES, Failure(FailureKind.OUTCOME_UNKNOWN, "no answer"))), True),
+    ],
+)
+def test_a_launch_is_kept_for_days_only_while_a_node_awaits_its_outcome(
+    context, monkeypatch, redis_url, result, is_kept
+):
+    with suppress(TryAgain):
+        start_with(context, monkeypatch, result, together=False)
+    with redis.Redis.from_url(redis_url) as client:
+        (key,) = client.keys("*:launch:*")
+        assert (client.ttl(key) > 86400) if is_kept else (0 < client.ttl(key) <= 600)
 
 
 def test_an_ec2_launch_that_is_throttled_once_it_has_a_group_goes_on_with_it(
