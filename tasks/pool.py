@@ -1,4 +1,4 @@
-"""Celery's prefork pool, but with only the children that its tasks need: one when idle, `concurrency` at most.
+"""Celery's prefork pool, but with only the children that its tasks need, from `fewest_children` to `concurrency`.
 
 Celery's `--autoscale` does not do this. It forks for each of the ticks that beat sends together, shrinks only when
 no task at all has come for a while, and does not grow for a task whose countdown has ended.
@@ -22,16 +22,22 @@ _EXIT_SECONDS = 1
 class _Children(AsynPool):  # type: ignore[misc]
     """The worker hands it at most `concurrency` tasks at a time. `_cache` has those, by rising number."""
 
-    def __init__(self, processes: int, **options: Any) -> None:
-        super().__init__(1, **options)
-        self._limit = processes
-        self._most_needed = 1  # since the last shrink
+    def __init__(self, processes: int, fewest: int, **options: Any) -> None:
+        super().__init__(fewest, **options)
+        self._fewest, self._limit = fewest, processes
+        self._most_needed = fewest  # since the last shrink
 
     def register_with_event_loop(self, hub: Any) -> None:
         """Celery calls it after each connection to Redis, and cancels the timer when that is lost."""
         super().register_with_event_loop(hub)
         self._event_loop = hub
         hub.call_repeatedly(_SECONDS_BETWEEN_SHRINKS, self._shrink)
+        send_tasks = hub.consolidate_callback  # to the first of these pipes whose children are idle
+        hub.consolidate_callback = lambda pipes: send_tasks(self._oldest_first(pipes))
+
+    def _oldest_first(self, pipes: list[int]) -> list[int]:
+        """The oldest child has its connections, its credentials, and what it has learnt of the scheduler's jobs."""
+        return [child.inqW_fd for child in self._pool if child.inqW_fd in pipes]
 
     def apply_async(self, *args: Any, **options: Any) -> Any:
         task = super().apply_async(*args, **options)
@@ -49,8 +55,7 @@ class _Children(AsynPool):  # type: ignore[misc]
             self.maintain_pool()
 
     def _shrink(self) -> None:
-        """The newest go first, since the oldest has its connections, credentials and caches."""
-        needed, self._most_needed = max(self._most_needed, len(self._cache)), 1
+        needed, self._most_needed = max(self._most_needed, len(self._cache)), self._fewest
         idle = [child for child in self._pool if child.inqW_fd not in self._busy_workers]
         for child in reversed(idle):
             if self._processes > needed:
@@ -68,6 +73,10 @@ class _Children(AsynPool):  # type: ignore[misc]
 
 class GrowingPool(prefork.TaskPool):  # type: ignore[misc]
     Pool = _Children
+
+    def on_start(self) -> None:
+        self.options["fewest"] = self.app.conf.fewest_children
+        super().on_start()
 
     @property
     def num_processes(self) -> int:

@@ -8,27 +8,31 @@ import celeryconfig
 from tasks.celery import app
 from tasks.pool import GrowingPool
 
-_PLANNER_PROCESSES = 3
+# From this size on, a worker keeps all its children. Their memory is little beside the work to fill their caches.
+_LARGE_SITE_NODES = 100
 
 
 def run(role: str) -> None:
     settings = celeryconfig.settings
     if role == "planner":
-        _run_worker(role, settings.plan_queue, _PLANNER_PROCESSES)
+        # With two, a poll behind a change in the scheduler still finds a child that has polled before.
+        _run_worker(role, settings.plan_queue, fewest=2, most=3)
     elif role == "providers":
-        _run_worker(role, settings.provider_queue, settings.provider_processes)
+        _run_worker(role, settings.provider_queue, fewest=1, most=settings.provider_processes)
     else:
         app.Beat(loglevel="WARNING", quiet=True).run()
 
 
-def _run_worker(role: str, queue: str, most_processes: int) -> None:
+def _run_worker(role: str, queue: str, fewest: int, most: int) -> None:
+    settings = celeryconfig.settings
+    app.conf.fewest_children = fewest if len(settings.pool_of) < _LARGE_SITE_NODES else most
     # Only the scheduler's administrator may drain a node, so the workers often run as root.
     warnings.filterwarnings("ignore", "You're running the worker with superuser privileges")
     worker = app.Worker(
-        hostname=f"{role}.{celeryconfig.settings.cluster}@{socket.gethostname()}",
+        hostname=f"{role}.{settings.cluster}@{socket.gethostname()}",
         queues=[queue],
         pool_cls=GrowingPool,
-        concurrency=most_processes,
+        concurrency=most,
         loglevel="INFO",
         quiet=True,
         without_gossip=True,

@@ -93,3 +93,18 @@ def test_it_still_grows_to_its_limit_and_shrinks_after_redis_has_restarted(worke
     worker.hold(*names("after", 5))
     worker.release(*names("after", 5))
     wait_for(lambda: len(worker.children()) == 1)
+
+
+def test_a_large_site_has_all_its_children_at_once_and_a_task_goes_to_the_oldest_idle_one(
+    tmp_path, redis_url
+):
+    with Worker(Seeded(tmp_path, redis_url, small="n[1-98]").settings) as worker:
+        wait_for(lambda: " ready." in worker.log(), 60)
+        assert len(worker.children()) == 5
+        # A child takes tasks only once it has started, so the order of this first round may be any.
+        worker.hold(*names("warm", 5))
+        worker.release(*names("warm", 5))
+        worker.wait_until_idle()
+        for name in names("then", 5):
+            worker.hold(name)
+        assert [worker.child_number(name) for name in names("then", 5)] == [1, 2, 3, 4, 5]

@@ -14,6 +14,7 @@ PROGRAM = """
 import os, signal, time
 from pathlib import Path
 import tasks.pool, tasks.roles
+from billiard import current_process
 from tasks.celery import task
 
 tasks.pool._SECONDS_BETWEEN_SHRINKS = 0.5
@@ -21,6 +22,7 @@ tasks.pool._SECONDS_BETWEEN_SHRINKS = 0.5
 @task()
 def hold(name):
     signal.signal(signal.SIGUSR1, signal.SIG_IGN)  # the soft time limit
+    Path(f"{name}.child").write_text(str(current_process().index + 1))
     with open(f"{name}.began", "a") as file:
         print(os.getpid(), file=file)
     while not Path(f"{name}.go").exists():
@@ -70,6 +72,14 @@ class Worker:
         with suppress(FileNotFoundError):
             return [int(pid) for pid in (self._folder / f"{name}.began").read_text().split()]
         return []
+
+    def child_number(self, name):
+        """Counted from 1, in the order in which the worker made them."""
+        return int((self._folder / f"{name}.child").read_text())
+
+    def wait_until_idle(self):
+        """A task has ended for the worker a little later than for its child."""
+        wait_for(lambda: list((self._sender.control.inspect(limit=1).active() or {}).values()) == [[]])
 
     def hold(self, *names, **options):
         self.send(*names, **options)
