@@ -46,3 +46,9 @@ def test_a_node_that_leaves_its_pool_while_it_stops_stays_on_the_blacklist(start
     world.wait(15)
     world.edit_pool("a", left_out=0)
     world.finish()
+
+
+def test_no_pass_is_skipped_in_which_a_boot_comes_to_fit_just_before_a_budget_renews(start):
+    world = start(Site(pools={"a": Pool(price=2)}, scheduler="oar", keep_alive=1, budget=0.6))
+    world.wait(1500)
+    assert "withheld from the scheduler by budget" in world.service.plan.notes["a0"]

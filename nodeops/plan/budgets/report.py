@@ -7,6 +7,7 @@ from nodeops.model import AlertKind, BudgetSummary, Wait
 from nodeops.model.jobs import NOT_PLANNED
 from nodeops.plan.budgets.balance import LOW_SHARE, Balance
 from nodeops.plan.budgets.caps import Caps, cost_of_a_boot
+from nodeops.plan.state.boot_times import lead_time
 from nodeops.plan.state.cluster import Cluster
 
 # A job that does not fit may come to fit as the period's end nears, since less of it then falls in this period.
@@ -75,6 +76,10 @@ def _look_again(cluster: Cluster, cap: Balance, jobs_wait: bool) -> None:
         cluster.look_again_at(now + _SECONDS_BETWEEN_LOOKS)
     if cap.is_low != (cap.name in cluster.snapshot.planner_state.low_budgets):
         cluster.look_again_at(now)
+    for pool in cap.price_of_pool:
+        if not cap.allows(cost_of_a_boot(cluster, cap, pool)):
+            # From then on, ever less of a boot falls in this period, so it may come to fit.
+            cluster.look_again_at(max(cap.period.end - lead_time(cluster, pool) - cap.stop_seconds, now))
     for name in cap.until_a_limit:
         cluster.look_again_at(cap.paid_until[name] - cap.stop_seconds)
 
