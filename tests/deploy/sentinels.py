@@ -18,6 +18,7 @@ from tests.waiting import wait_for
 NAME = "main"
 SENTINEL_PASSWORD = f"{PASSWORD}-sentinel"
 _ADMIN_PASSWORD = f"{MARK}-admin"
+_AN_HOUR_IN_MILLISECONDS = 3_600_000
 # The users have the rules that the manual gives.
 _SERVER = f"""
 masterauth {_ADMIN_PASSWORD}
@@ -108,6 +109,7 @@ class SentinelGroup:
                 admin=_ADMIN_PASSWORD,
             )
             self.sentinels = [self._start(conf, "--sentinel") for _ in range(sentinels)]
+            self._turn_off_tilt_mode()
             self.wait_until_ready()
             self._stack = self._stack.pop_all()
         return self
@@ -159,6 +161,15 @@ class SentinelGroup:
     @staticmethod
     def is_in_step(replica):
         return replica.admin.info("replication").get("master_link_status") == "up"
+
+    def _turn_off_tilt_mode(self):
+        """A sentinel that gets no CPU for 2 s enters TILT mode, and does nothing for 30 s.
+
+        If the primary dies then, no replica is ever promoted: each has lost its link more than ten times
+        `down-after-milliseconds` before the primary was marked down, and so counts as out of date.
+        """
+        for each in self.sentinels:
+            each.admin.execute_command("SENTINEL", "DEBUG", "tilt-trigger", _AN_HOUR_IN_MILLISECONDS)
 
     def _start(self, conf, *flags):
         server = Server(self.folder, self._ports.take(), conf, flags, self._tls)

@@ -1,5 +1,6 @@
 """More fail-overs than `make test` has time for. `make outages` runs them."""
 
+import time
 from contextlib import ExitStack
 
 import pytest
@@ -14,6 +15,17 @@ from tests.waiting import wait_for
 def group():
     with SentinelGroup(replicas=2) as running:
         yield running
+
+
+def test_the_tests_sentinels_promote_a_replica_although_a_crowded_host_has_stalled_them(group):
+    old = group.primary()
+    old.kill()
+    with ExitStack() as stack:
+        for sentinel in group.sentinels:
+            stack.enter_context(sentinel.frozen())
+        time.sleep(3)  # the stall itself
+    group.set_down_after(2)
+    wait_for(lambda: group.primary() is not old, 60)
 
 
 def test_work_under_way_ends_well_when_the_primary_is_killed(group):

@@ -17,7 +17,7 @@ def test_work_under_way_ends_well_when_a_replica_that_lags_takes_over():
             cluster.wait_passes(1)
             primary.kill()
             lag.close()
-            group.set_down_after(1)
+            group.set_down_after(2)
             cluster.wait(lambda: group.primary() is replica)
             cluster.wait(
                 lambda: "Redis" in cluster.health().text and "only observes" in cluster.health().text
