@@ -59,7 +59,7 @@ class Costs:
     def items(
         self, by: str, surcharges: Mapping[str, Amounts], most: int | None = None
     ) -> Iterator[Sequence[Any]]:
-        """The dearest first: cost, node hours, kWh, the key, and for a job its user, account and name."""
+        """The most expensive first: cost, node hours, kWh, the key, and for a job its user, account and name."""
         table, keys = _table_and_keys(by)
         sums = _sums(table, surcharges)
         columns = [table.c[key] for key in keys]

@@ -65,7 +65,7 @@ class Pool(Struct, frozen=True, repr_omit_defaults=True):
     fallbacks: int = 0  # on a cloud, how many it has
 
     def price_of(self, type):
-        """The first fallback is dearer than `price`, and the second is cheaper."""
+        """The first fallback is more expensive than `price`, and the second is cheaper."""
         return {TYPES[1]: 2 * self.price + 1, TYPES[2]: self.price // 2}.get(type, self.price)
 
     @property

@@ -39,7 +39,9 @@ def test_a_job_tries_each_zone_with_a_fallback_however_long_that_takes(start, mo
     assert len(world.machines.all) == 2 + 2 + 3
 
 
-def test_small_jobs_on_a_dear_machine_do_not_starve_a_wide_job_that_fits_the_limit_on_the_first_type(start):
+def test_small_jobs_on_an_expensive_machine_do_not_starve_a_wide_job_that_fits_the_limit_on_the_first_type(
+    start,
+):
     world = start(Site({"a": Pool(size=3, price=1, fallbacks=1)}, max_price=3))
     world.run_short_of(FIRST)
     assert machines_of(world, world.submit(seconds=600)) == [(SECOND, ZONES[0])]

@@ -81,7 +81,7 @@ def test_a_ledger_whose_rates_have_no_types_goes_on(world):
 
 
 @pytest.mark.parametrize("mode", ["queue", "power saving"])
-def test_a_budget_holds_although_the_jobs_get_a_dearer_type(start, mode):
+def test_a_budget_holds_although_the_jobs_get_a_more_expensive_type(start, mode):
     amount = 8000
     world = start(site=Site({"a": Pool(mode, size=3, price=PRICE, fallbacks=1)}, budget=amount))
     world.run_short_of(TYPES[0])

@@ -41,7 +41,7 @@ class CostReading:
         self.unallocated = Unallocated(used, paid, first_day_with_jobs, query.spread)
 
     def items(self, most: int | None = None) -> Iterator[Item]:
-        """The dearest first.
+        """The most expensive first.
 
         Each is rounded so that the sum so far stays right. Rounded one by one, a million small jobs could be far out.
         """

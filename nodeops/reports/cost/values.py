@@ -71,7 +71,10 @@ class CostSummary(Report):
 
 
 class CostReport(CostSummary):
-    """The items, dearest first, and `unallocated` add up to `total`. The times are null if nothing is booked yet."""
+    """The items, most expensive first, and `unallocated` add up to `total`.
+
+    The times are null if nothing is booked yet.
+    """
 
     items: list[CostItem]
 

@@ -109,7 +109,7 @@ def test_a_fallback_competes_with_other_pools_at_its_own_price(price, asked):
 # Limits and budgets
 
 
-def test_only_as_many_of_a_dearer_type_boot_as_the_price_limit_allows():
+def test_only_as_many_of_a_more_expensive_type_boot_as_the_price_limit_allows():
     scene = TypedScene(limits={"max_price_per_hour": 4}).types().run(jobs(4)).refuse()
     assert (scene.asked, scene.plan.summary.price_per_hour) == ([SECOND] * 2, 4)
     assert scene.why("j3") == (
@@ -174,6 +174,6 @@ def test_an_srun_that_a_budget_allows_only_at_the_first_types_price_waits_for_th
     assert scene.run(after=POOL_REST).asked == [FIRST]
 
 
-def test_an_array_gets_a_dearer_type_if_the_price_limit_has_room_for_one_of_its_tasks():
+def test_an_array_gets_a_more_expensive_type_if_the_price_limit_has_room_for_one_of_its_tasks():
     scene = TypedScene(limits={"max_price_per_hour": 6}).types({FIRST: 1, SECOND: 2})
     assert scene.run([job(nodes=2, count=3)]).refuse().asked == [SECOND] * 2

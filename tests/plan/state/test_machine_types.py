@@ -62,7 +62,7 @@ def test_the_machines_of_a_pool_that_has_left_the_settings_keep_their_own_prices
     assert price(scene.run()) == 6
 
 
-def test_a_lowered_limit_stops_the_dearest_machines_and_no_more():
+def test_a_lowered_limit_stops_the_most_expensive_machines_and_no_more():
     assert one_of_each(limits={"max_price_per_hour": 3}).run().drained == ["a2"]
 
 

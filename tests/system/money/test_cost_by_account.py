@@ -11,14 +11,14 @@ from tests.system.cluster import Cluster
 from tests.system.money import cost_by_hand
 from tests.system.money.cost_by_hand import CPUS, MEGABYTES
 
-NODES = [f"NodeName=cheap[1-2],dear CPUs={CPUS} RealMemory={MEGABYTES}"]
-PRICES = {"cheap1": 360, "cheap2": 360, "dear": 3600}
+NODES = [f"NodeName=cheap[1-2],expensive CPUs={CPUS} RealMemory={MEGABYTES}"]
+PRICES = {"cheap1": 360, "cheap2": 360, "expensive": 3600}
 POOL = {"provider": "switch", "idle_timeout": "1h", "min_nodes": 1}
 SETTINGS = {
     "poll_interval": 3,
     "pools": {
         "cheap": POOL | {"nodes": "cheap[1-2]", "price_per_hour": PRICES["cheap1"], "min_nodes": 2},
-        "dear": POOL | {"nodes": "dear", "price_per_hour": PRICES["dear"]},
+        "expensive": POOL | {"nodes": "expensive", "price_per_hour": PRICES["expensive"]},
     },
 }
 
@@ -32,14 +32,14 @@ def run_jobs(cluster):
     after_seconds(1)
     # These two have more than the whole machine between them.
     sharing = [
-        cluster.occupy("dear", "-Aphysics", "-c6", wait=False),
-        cluster.occupy("dear", "-Abiology", "--mem=4000", wait=False),
+        cluster.occupy("expensive", "-Aphysics", "-c6", wait=False),
+        cluster.occupy("expensive", "-Abiology", "--mem=4000", wait=False),
     ]
     requeued = cluster.occupy("cheap1", "-Aphysics")
     # Each task is shorter than a poll.
     slurm.submit("sleep 1", "-Abiology", "--array=1-6", "-c4", "-wcheap2")
     slurm.submit("sleep 2", "-Achemistry", "-wcheap1", "-c2", ":", "-Achemistry", "-wcheap2", "--mem=6000")
-    slurm.submit("sleep 2", "-Achemistry", "-wcheap1,dear", "-N2")
+    slurm.submit("sleep 2", "-Achemistry", "-wcheap1,expensive", "-N2")
     if isinstance(slurm, AccountedSlurm):
         # slurmctld sends starts to slurmdbd every few seconds. A requeue that crosses with that can erase the start.
         cluster.wait(lambda: "RUNNING" in slurm.run("sacct", "-Xn", "-j", requeued, "-o", "State").stdout)
@@ -93,7 +93,7 @@ def test_with_slurmdbd_it_agrees_with_sacct_even_for_jobs_that_were_purged_while
         cluster.wait_passes(1)
         cluster.down()
         (cluster.dir / f"finish-{ends_unseen}").touch()
-        slurm.submit("sleep 2", "-Achemistry", "--array=1-2", "-wdear", "-c3")
+        slurm.submit("sleep 2", "-Achemistry", "--array=1-2", "-wexpensive", "-c3")
         cluster.wait(lambda: slurm.run("squeue", "-h", "-tall", "-o%i").stdout.split() == [goes_on], 120)
         cluster.up()
         (cluster.dir / f"finish-{goes_on}").touch()

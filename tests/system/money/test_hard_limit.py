@@ -17,7 +17,7 @@ GRES = "NodeName=n1 Name=gpu File=/dev/null,/dev/zero\n"
 # The whole machine costs 1 a minute, and the account may spend 2.
 SETTINGS = {"pools.main.price_per_hour": 60}
 LIMIT = "GrpTRESMins=billing=2000000"
-TOO_DEAR = ["-c2 -t5", "--mem=3000 -t3", "--gres=gpu:1 -t5", "--exclusive -t3", "-c1"]
+TOO_EXPENSIVE = ["-c2 -t5", "--mem=3000 -t3", "--gres=gpu:1 -t5", "--exclusive -t3", "-c1"]
 
 
 def test_slurm_holds_back_a_job_that_could_pass_its_accounts_limit_and_nodeops_boots_nothing_for_it():
@@ -30,19 +30,19 @@ def test_slurm_holds_back_a_job_that_could_pass_its_accounts_limit_and_nodeops_b
             conf.write(re.sub(r"(?m)^#(?=\w)", "", billing))
         slurm.start_controller()
         slurm.add_account("physics", LIMIT)
-        too_dear = [slurm.submit("true", "-Aphysics", *options.split()) for options in TOO_DEAR]
+        too_expensive = [slurm.submit("true", "-Aphysics", *options.split()) for options in TOO_EXPENSIVE]
         cluster.up()
         cluster.wait_parked("n1")
         cluster.wait_passes()
         assert cluster.switched("n1") == []
-        for job in too_dear:
+        for job in too_expensive:
             assert "would exceed GrpTRESMins=billing=2000000" in cluster.cli("why", job).stdout
 
         # This could cost exactly 2. Once it has a node, Slurm gives its own verdict on the others.
-        slurm.run("scancel", *too_dear[1:])
+        slurm.run("scancel", *too_expensive[1:])
         fits = cluster.occupy(None, "-Aphysics", "--gres=gpu:1", "-t4")
         assert "billing=500000" in slurm.run("squeue", "-hj", fits, "-Otres-alloc:").stdout
-        reason = ("squeue", "-hj", too_dear[0], "-o%r")
+        reason = ("squeue", "-hj", too_expensive[0], "-o%r")
         cluster.wait(lambda: slurm.run(*reason).stdout.strip() == "AssocGrpBillingMinutes")
         cluster.wait_passes(2)
         cluster.finish(fits)
@@ -54,4 +54,4 @@ def test_slurm_holds_back_a_job_that_could_pass_its_accounts_limit_and_nodeops_b
         assert (slurm.job_state(again), cluster.switched("n1")) == ("PENDING", ["on", "off"])
         slurm.sacctmgr("modify", "account", "physics", "set", "GrpTRESMins=billing=2400000")
         cluster.wait_job(again, "COMPLETED", timeout=90)
-        assert slurm.job_state(too_dear[0]) == "PENDING"
+        assert slurm.job_state(too_expensive[0]) == "PENDING"

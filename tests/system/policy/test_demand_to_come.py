@@ -36,16 +36,16 @@ def test_a_job_with_a_begin_time_and_a_reservation_find_their_machines_up_and_no
 
 def test_auto_credits_a_job_between_two_polls_to_the_cheapest_pool_and_remembers_it_after_a_restart():
     auto = {"idle_timeout": "auto", "wait_weight": 10_000}
-    pools = {"cheap": (1, auto | {"price_per_hour": 1}), "dear": (1, auto | {"price_per_hour": 9})}
-    with cluster_of(pools, ["PartitionName=both Nodes=cheap1,dear1"]) as cluster:
-        cluster.cli("start", "dear1")
-        cluster.wait_state("dear1", "idle")
+    pools = {"cheap": (1, auto | {"price_per_hour": 1}), "expensive": (1, auto | {"price_per_hour": 9})}
+    with cluster_of(pools, ["PartitionName=both Nodes=cheap1,expensive1"]) as cluster:
+        cluster.cli("start", "expensive1")
+        cluster.wait_state("expensive1", "idle")
         with cluster.gates.holding("squeue"):
             cluster.wait_job(cluster.slurm.submit("true", "-p", "both"), "COMPLETED")
 
         cluster.wait_state("cheap1", "idle")
         cluster.wait(lambda: "kept ready: about" in why(cluster, "cheap1"))
-        assert "kept ready" not in why(cluster, "dear1")
+        assert "kept ready" not in why(cluster, "expensive1")
 
         cluster.down()
         cluster.up()

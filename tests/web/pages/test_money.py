@@ -35,7 +35,7 @@ def tooltips(chart):
     return {each.column: each.text.split("\n") for each in chart.tooltips}
 
 
-def test_the_chart_stacks_the_five_dearest_items_then_the_others_then_what_is_unallocated(lab):
+def test_the_chart_stacks_the_five_most_expensive_items_then_the_others_then_what_is_unallocated(lab):
     jobs = [job(march(2), str(id), "gpu", id) for id in range(1, 8)]
     fill(lab.settings, [used(march(2), "gpu", busy=28, idle=2), used(march(3), "gpu", idle=1)], jobs)
     drawn = chart(lab, "job")
