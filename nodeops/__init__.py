@@ -1,3 +1,3 @@
 """nodeops keeps a batch cluster exactly as large as its work."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

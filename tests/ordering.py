@@ -7,6 +7,7 @@ FIRST = (
     "tests/system/oar/",
     "tests/system/site/test_main_job.py",
     "tests/system/site/test_cloud_nodes.py",
+    "tests/system/upgrade/",
     "tests/system/clouds/",
     "tests/chaos/",
     "tests/system/test_outages.py",

@@ -76,6 +76,7 @@ class FakeCloud:
         self.out_of_stock = set()  # zones and machine types
         self.room = {}  # zone -> the most instances that it holds
         self.list_lag = 0.0
+        self.unlisted = set()  # nodes whose instances no list shows yet
         self.page_size = 500
         self.undying = set()  # nodes whose destroy is accepted and has no effect
         self.console = b""  # what each new instance prints
@@ -207,7 +208,9 @@ class FakeCloud:
 
     def listed(self):
         newest = time.monotonic() - self.list_lag
-        shown = [instance for instance in self.instances.values() if instance.born <= newest]
+        shown = [
+            each for each in self.instances.values() if each.born <= newest and each.node not in self.unlisted
+        ]
         self.struck["lagging"] += len(shown) < len(self.instances)
         return shown
 

@@ -107,7 +107,10 @@ def test_progress_is_told_for_each_policy():
     assert len(set(told)) == len(told)  # the 10m timer is on the curve too, and is replayed only once
 
 
-@pytest.mark.skipif(not KTH.exists(), reason=f"{KTH.name} is not in ../shared/data/traces")
+@pytest.mark.skipif(
+    not KTH.exists(),
+    reason="needs a public history of jobs, which is optional and not in this repository; see docs/testing.md",
+)
 def test_the_busy_hours_of_real_jobs_are_the_traces_own_sum():
     trace = read_trace(KTH)
     assert (len(trace.jobs), trace.nodes, list(trace.skipped)) == (28475, 100, ["it has no CPU count"])

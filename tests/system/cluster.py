@@ -66,6 +66,7 @@ class Cluster:
         )
         self._overrides, self._start = settings or {}, start
         self.env = os.environ | (env or {})
+        self.program = NODEOPS
         self.process = None
         self._expected_tracebacks = []
 
@@ -112,7 +113,7 @@ class Cluster:
 
     def up(self, *flags):
         """Start `nodeops up`, and wait until it is healthy."""
-        self.process = self.spawn(*NODEOPS, "up", *flags)
+        self.process = self.spawn(*self.program, "up", *flags)
         try:
             self.wait(lambda: self.process.poll() is not None or self.healthy(), 90)
             assert self.process.poll() is None, "`nodeops up` exited"
@@ -162,7 +163,7 @@ class Cluster:
 
     def cli(self, *args, check=True):
         done = subprocess.run(
-            [*NODEOPS, *args], capture_output=True, text=True, env=self._env(), cwd=self.dir, timeout=90
+            [*self.program, *args], capture_output=True, text=True, env=self._env(), cwd=self.dir, timeout=90
         )
         assert not (check and done.returncode), f"{args} exited {done.returncode}: {done.stderr}"
         return done

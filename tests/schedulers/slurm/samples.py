@@ -10,4 +10,8 @@ LINE_STARTS = (
     "CPUAlloc|AvailableFeatures|ActiveFeatures|Gres|NodeAddr|OS|RealMemory|Partitions|BootTime|LastBusyTime"
     "|CfgTRES|AllocTRES|CurrentWatts|Reason"
 )
-needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared/data/slurm is not there")
+needs_shared = pytest.mark.skipif(
+    not SHARED.is_dir(),
+    reason="needs other projects' samples of Slurm's output, which are optional and not in this repository;"
+    " see docs/testing.md",
+)

@@ -51,7 +51,7 @@ SCHEDULER_NODE_MANAGER_WAKE_UP_CMD="{dir}/bin/nodeops hook wake"
 SCHEDULER_NODE_MANAGER_SLEEP_CMD="{dir}/bin/nodeops hook sleep"
 """
 _HOOK = """\
-export PYTHONHOME=/run/shown/1 LD_LIBRARY_PATH=/run/shown/1/lib PYTHONPATH=/run/shown/3:/run/shown/2
+export PYTHONHOME=/run/shown/1 LD_LIBRARY_PATH=/run/shown/1/lib PYTHONPATH={path}
 said=$(/run/shown/1/bin/python{0}.{1} -m nodeops --config {dir}/nodeops.toml "$@" 2>&1)
 echo "$(id -un) $* exited $? saying [$said]" >>{dir}/hooks.log
 """
@@ -77,7 +77,7 @@ class PrivateOar:
         for folder in (self.bin, self.conf.parent):
             folder.mkdir()
         self.conf.write_text(_CONF.format(dir=self.dir))
-        self.script("nodeops", _HOOK.format(*sys.version_info, dir=self.dir))
+        self.call_hooks_from("/run/shown/3:/run/shown/2")
         (self.dir / "hooks.log").touch()
         (self.dir / "hooks.log").chmod(0o666)
         bringup = ["bash", Path(__file__).with_name("bringup.sh"), self.dir, *_SHOWN]
@@ -118,6 +118,9 @@ class PrivateOar:
         path.write_text(f"#!/bin/sh\n{text}\n")
         path.chmod(0o755)
         return str(path)
+
+    def call_hooks_from(self, python_path):
+        self.script("nodeops", _HOOK.format(*sys.version_info, dir=self.dir, path=python_path))
 
     def run(self, *argv):
         done = subprocess.run([*self.enter, *argv], capture_output=True, text=True, timeout=90)

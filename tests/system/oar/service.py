@@ -53,9 +53,9 @@ boot_timeout = 10
 
 
 class Service:
-    def __init__(self, oar):
+    def __init__(self, oar, program=NODEOPS):
         self._oar, self.dir = oar, oar.dir
-        self._nodeops = [*NODEOPS, "--config", str(self.dir / "nodeops.toml")]
+        self._nodeops = [*program, "--config", str(self.dir / "nodeops.toml")]
 
     def configure(self, scheduler, nodes_report, auto=False):
         """With `nodes_report`, a node sets itself Alive as it boots. Without, nodeops checks that it is ready.
