@@ -79,7 +79,9 @@ class WideJob(Struct, frozen=True):
 
     job: str
     nodes: list[str]  # that it will use, less those that an earlier job is about to take
-    behind: dict[str, None]  # an ordered set: the later jobs that would run on nodes which it could use
+    # An ordered set: the later jobs that would run on nodes which it could use. If it waits only for boots, just those
+    # that have room now.
+    behind: dict[str, None]
 
     # If it waits for busy nodes:
     starts_in: float | None = None  # seconds until they are empty, by the time limits

@@ -1,6 +1,6 @@
 """`place_jobs`, which runs the stages in order. The package's docstring has an overview and an example."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -8,11 +8,11 @@ from nodeops.model import Job, Queue
 from nodeops.packing.classify.inventory import Inventory
 from nodeops.packing.classify.job_classes import classify_jobs
 from nodeops.packing.finish.allocations import allocations_of, candidates_of
+from nodeops.packing.finish.assignments import Assignments
 from nodeops.packing.finish.placement import build_placement, mark_jobs_behind_wide_jobs
 from nodeops.packing.finish.scheduler_order import extra_nodes_for_scheduler_order
 from nodeops.packing.headroom import Headroom
 from nodeops.packing.interface import JobOverrides, Offer, Placement, Tier, WideJobRules
-from nodeops.packing.pack.attempt import Attempt
 from nodeops.packing.pack.search import MAX_WORK, best_attempt, work_of
 from nodeops.packing.wide_jobs import result
 from nodeops.packing.wide_jobs.hold_back import might_be_delayed, with_turns_kept
@@ -61,25 +61,23 @@ def _run_stages(
     overrides: JobOverrides,
     wide_job_rules: WideJobRules | None,
 ) -> Placement:
-    off = Tier.OFF  # Looking up a member of an enum is slow.
-    pool_of_off_node = {offer.node.name: offer.pool for offer in offers if offer.tier is off}
-    attempt, placement = _pack_until_stable(queue, offers, headroom, overrides, pool_of_off_node)
+    assignments, throttled = _pack_until_stable(queue, offers, headroom, overrides)
+    unhindered, used = assignments.attempt, assignments.nodes.values()
 
-    turns = find_turns(attempt, placement.used, headroom, wide_job_rules) if wide_job_rules else []
-    unhindered = attempt
-    if wide_job_rules and any(might_be_delayed(turn, attempt) for turn in turns):
+    turns = find_turns(unhindered, used, headroom, wide_job_rules) if wide_job_rules else []
+    if wide_job_rules and any(might_be_delayed(turn, unhindered) for turn in turns):
         queue, offers = with_turns_kept(queue, offers, turns, wide_job_rules)
-        attempt, placement = _pack_until_stable(queue, offers, headroom, overrides, pool_of_off_node)
+        assignments, throttled = _pack_until_stable(queue, offers, headroom, overrides)
 
-    headroom = _after_booting(placement.used, headroom, pool_of_off_node)
-    placement.used |= extra_nodes_for_scheduler_order(attempt, placement.used, headroom)
+    attempt, placement = assignments.attempt, build_placement(assignments, throttled, headroom)
+    placement.used |= extra_nodes_for_scheduler_order(assignments, headroom)
 
     if overrides.list_allocations:
         placement.allocations = allocations_of(attempt, placement.used)
         placement.candidates = candidates_of(attempt)
     if wide_job_rules:
         placement.wide_jobs = [result.waiting_for_busy_nodes(turn, attempt, placement.used) for turn in turns]
-        placement.wide_jobs += result.waiting_for_boots(attempt, placement.used, wide_job_rules.given_up)
+        placement.wide_jobs += result.waiting_for_boots(attempt, placement, wide_job_rules.given_up)
         mark_jobs_behind_wide_jobs(placement, unhindered.inventory.node_classes)
         if attempt is not unhindered:
             result.explain_held_back_jobs(placement, turns, unhindered, attempt)
@@ -87,59 +85,36 @@ def _run_stages(
 
 
 def _pack_until_stable(
-    queue: Queue,
-    offers: Sequence[Offer],
-    headroom: Headroom,
-    overrides: JobOverrides,
-    pool_of_off_node: Mapping[str, str | None],
-) -> tuple[Attempt, Placement]:
-    """Classify, pack and build the placement. Once is usually enough.
+    queue: Queue, offers: Sequence[Offer], headroom: Headroom, overrides: JobOverrides
+) -> tuple[Assignments, list[str]]:
+    """Classify and pack. Returns the result, and the arrays that may start no task now. Once is usually enough.
 
     But a draining node is used only as a last resort. If this pass cancels its shutdown, the next pass finds it in
     service, may give it to an earlier job, and may then not want a node that this pass booted. The same can follow
     if a job takes a later job's node. In those cases, work out the next pass now, until the answer stays the same.
     """
-    draining = _draining_nodes(offers)
     licences = queue.free_licences | queue.left_under_limits
     assumed_up: dict[str, str] = {}
-    work = 0
+    left, work = headroom, 0
     for _ in range(_MAX_REPEATS):
         inventory = Inventory(offers, queue, headroom, assumed_up)
         job_classes, throttled = classify_jobs(queue, inventory.node_classes, overrides)
-        left = _after_booting(assumed_up, headroom, pool_of_off_node) if assumed_up else headroom
         attempt = best_attempt(job_classes, inventory, left, licences)
-        placement = build_placement(attempt, throttled, headroom)
+        assignments = Assignments(attempt)
 
-        undrained = dict.fromkeys(filter(draining.__contains__, placement.used), "") if draining else {}
+        undrained = {node.offer.node.name: "" for node in assignments.nodes_in(Tier.DRAINING)}
         if not (assumed_up or undrained or attempt.took_later_jobs_node):
             break
-        booted = {name: each.job for name, each in placement.used.items() if name in pool_of_off_node}
+        booted = {node.offer.node.name: node.job.id for node in assignments.nodes_in(Tier.OFF)}
         work += work_of(attempt)
         if booted | undrained == assumed_up or work > MAX_WORK:
             break
-        # With more nodes back in service, the boots may not be needed, so they are chosen afresh.
-        has_newly_undrained = not undrained.keys() <= assumed_up.keys()
-        assumed_up = undrained if has_newly_undrained else booted | undrained
-    return attempt, placement
-
-
-def _draining_nodes(offers: Sequence[Offer]) -> set[str]:
-    draining = Tier.DRAINING
-    return {offer.node.name for offer in offers if offer.tier is draining}
-
-
-def _after_booting(
-    nodes: Iterable[str], headroom: Headroom, pool_of_off_node: Mapping[str, str | None]
-) -> Headroom:
-    """The headroom that is left once those of the nodes that are off have been booted."""
-    boots: dict[str, int] = {}
-    for pool in map(pool_of_off_node.get, nodes):
-        if pool is not None:
-            boots[pool] = boots.get(pool, 0) + 1
-    left = headroom.copy()
-    for pool, count in boots.items():
-        left.take(pool, count)
-    return left
+        if undrained.keys() <= assumed_up.keys():
+            assumed_up, left = booted | undrained, assignments.left_of(headroom)
+        else:
+            # With more nodes back in service, the boots may not be needed, so they are chosen afresh.
+            assumed_up, left = undrained, headroom
+    return assignments, throttled
 
 
 def _with_exclusions(queue: Queue, to_avoid: Mapping[str, list[str]]) -> Queue:

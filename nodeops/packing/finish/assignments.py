@@ -1,10 +1,15 @@
 """Reads the steps of an attempt: which job each node is needed for, and what each placed job still waits for."""
 
+from collections import Counter
 from enum import IntEnum
 from functools import lru_cache
 from typing import NamedTuple
 
+from msgspec import Struct
+
+from nodeops.model import Job
 from nodeops.packing.classify.job_classes import JobClass
+from nodeops.packing.headroom import Headroom
 from nodeops.packing.interface import Assignment, Offer, Tier
 from nodeops.packing.pack.attempt import Attempt, Step
 
@@ -25,6 +30,12 @@ class Availability(NamedTuple):
     booting_pool: str = ""
 
 
+class UsedNode(Struct, gc=False):
+    offer: Offer
+    job: Job  # the first that would run on it
+    availability: Availability
+
+
 _EMPTY = Availability(NodeStatus.EMPTY)
 _SHARED = Availability(NodeStatus.SHARED)
 _DRAINING = Availability(NodeStatus.DRAINING)
@@ -34,12 +45,14 @@ _ON_TIER, _DRAINING_TIER = Tier.ON, Tier.DRAINING
 
 class Assignments:
     def __init__(self, attempt: Attempt) -> None:
+        self.attempt = attempt
+        # Both by name.
         self.of_nodes: dict[str, Assignment] = {}
+        self.nodes: dict[str, UsedNode] = {}
         # For each job of a class, in order. It means nothing for those that were not placed.
         self.availability: dict[JobClass, list[Availability]] = {
             job_class: [_EMPTY] * len(job_class.ids) for job_class in attempt.job_classes
         }
-        self._availability_of_nodes: dict[str, Availability] = {}
         for step in attempt.steps:
             if step.job_class.is_one_node:
                 self._read_one_node_step(step)
@@ -48,39 +61,51 @@ class Assignments:
         if attempt.inventory.booted_for:
             self._keep_nodes_that_came_early(attempt)
 
+    def nodes_in(self, tier: Tier) -> list[UsedNode]:
+        return [node for node in self.nodes.values() if node.offer.tier is tier]
+
+    def left_of(self, headroom: Headroom) -> Headroom:
+        """Once those of the nodes that are off have been booted."""
+        left = headroom.copy()
+        for pool, count in Counter(node.offer.pool for node in self.nodes_in(Tier.OFF)).items():
+            if pool is not None:
+                left.take(pool, count)
+        return left
+
     def _read_one_node_step(self, step: Step) -> None:
         """The same as for a multi-node step, but quicker."""
         job_class, unit, units = step.job_class, step.first_unit, step.units_per_allocation
-        of_jobs, known = self.availability[job_class], self._availability_of_nodes
+        of_jobs = self.availability[job_class]
         for offer in reversed(step.nodes[0]):
             name = offer.node.name
-            availability = known.get(name)
-            if availability is None:
-                availability = known[name] = _availability_of(offer)
-                self.of_nodes[name] = Assignment(job_class.ids[job_class.job_index(unit)])
+            node = self.nodes.get(name)
+            if node is None:
+                job = job_class.jobs[job_class.job_index(unit)]
+                node = self.nodes[name] = UsedNode(offer, job, _availability_of(offer))
+                self.of_nodes[name] = Assignment(job.id)
             if job_class.has_arrays:
-                self._set_availability(job_class, unit, units, availability)
+                self._set_availability(job_class, unit, units, node.availability)
             else:
-                of_jobs[unit : unit + units] = [availability] * units
+                of_jobs[unit : unit + units] = [node.availability] * units
             unit += units
 
     def _read_multi_node_step(self, step: Step) -> None:
-        job_class, unit, known = step.job_class, step.first_unit, self._availability_of_nodes
+        job_class, unit = step.job_class, step.first_unit
         has_several_nodes = sum(map(len, step.nodes)) > step.allocations
         for number in reversed(range(step.allocations)):
+            job = job_class.jobs[job_class.job_index(unit)]
             task = unit if has_several_nodes and job_class.has_arrays else 0
-            assignment = Assignment(job_class.ids[job_class.job_index(unit)], has_several_nodes, task)
-            worst = _EMPTY
+            assignment, worst = Assignment(job.id, has_several_nodes, task), _EMPTY
             for offers in step.nodes:
                 count = len(offers) // step.allocations
                 for offer in reversed(offers[number * count : (number + 1) * count]):
                     name = offer.node.name
-                    availability = known.get(name)
-                    if availability is None:
-                        availability = known[name] = _availability_of(offer)
+                    node = self.nodes.get(name)
+                    if node is None:
+                        node = self.nodes[name] = UsedNode(offer, job, _availability_of(offer))
                         self.of_nodes[name] = assignment
-                    if availability > worst:
-                        worst = availability
+                    if node.availability > worst:
+                        worst = node.availability
             self._set_availability(job_class, unit, step.units_per_allocation, worst)
             unit += step.units_per_allocation
 
@@ -101,12 +126,14 @@ class Assignments:
         for job_class, of_jobs in self.availability.items():
             if job_class.is_one_node:
                 continue
-            for job, availability in zip(attempt.placed_jobs(job_class), of_jobs, strict=False):
-                if job not in booted_for or availability.status is not NodeStatus.BOOTING:
+            placed = job_class.jobs[: len(attempt.placed_jobs(job_class))]
+            for job, availability in zip(placed, of_jobs, strict=False):
+                if job.id not in booted_for or availability.status is not NodeStatus.BOOTING:
                     continue
-                for node in booted_for[job]:
-                    if node.offer.tier is Tier.ON:
-                        self.of_nodes.setdefault(node.offer.node.name, Assignment(job, together=True))
+                for offer in (each.offer for each in booted_for[job.id]):
+                    if offer.tier is _ON_TIER and offer.node.name not in self.nodes:
+                        self.nodes[offer.node.name] = UsedNode(offer, job, _EMPTY)
+                        self.of_nodes[offer.node.name] = Assignment(job.id, together=True)
 
 
 def _availability_of(offer: Offer) -> Availability:

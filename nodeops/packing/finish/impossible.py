@@ -8,13 +8,18 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from nodeops.model import Gres
-from nodeops.packing.classify.constraints import has_features, in_partition, split_by_partition_and_features
+from nodeops.packing.classify.constraints import (
+    has_features,
+    has_partition_and_features,
+    in_partition,
+    split_by_partition_and_features,
+)
 from nodeops.packing.classify.job_classes import JobClass
 from nodeops.packing.classify.node_classes import NodeClass, count_nodes
 from nodeops.packing.headroom import Headroom
-from nodeops.packing.resources.capacity import ANY_GPU
+from nodeops.packing.resources.capacity import ANY_GPU, Capacity
 from nodeops.packing.resources.demand import Demand
-from nodeops.packing.resources.fit import Fit
+from nodeops.packing.resources.fit import Fit, fit_of
 from nodeops.packing.resources.vectors import TASKS, divide_up
 
 _PRICE_TOLERANCE = 1e-6
@@ -35,7 +40,7 @@ def why_impossible(job_class: JobClass, node_classes: list[NodeClass], headroom:
     """None if the jobs could run some day."""
     if not node_classes:
         return None  # more likely a bad read than a cluster of no nodes
-    if _is_plainly_possible(job_class, headroom):
+    if _is_plainly_possible(job_class, node_classes, headroom):
         return None
     try:
         _check_job(job_class, node_classes, headroom)
@@ -44,23 +49,29 @@ def why_impossible(job_class: JobClass, node_classes: list[NodeClass], headroom:
     return None
 
 
-def _is_plainly_possible(job_class: JobClass, headroom: Headroom) -> bool:
-    """A quick answer for most jobs, which only wait for busy nodes."""
-    if len(job_class.parts) > 1:
+def _is_plainly_possible(job_class: JobClass, node_classes: list[NodeClass], headroom: Headroom) -> bool:
+    """A quick answer for most jobs, which only wait: one pool could have enough like nodes on, or has."""
+    demand = job_class.parts[0].demand
+    shape = demand.shape
+    if len(job_class.parts) > 1 or not demand.is_uniform:
         return False
-    part = job_class.parts[0]
-    if job_class.is_one_node and part.node_sets:
-        for node_class in part.fits:
-            if node_class.live_count or not node_class.is_managed:
-                return True
-            most, _ = headroom.room_when_empty(node_class.pool)
-            if most:
-                return True
-    if part.demand.is_uniform:
-        for node_set in part.node_sets:
-            live = sum([each.live_count for each in node_set.node_classes if part.fits[each].even_need])
-            if live >= part.demand.min_nodes:
-                return True
+    like_nodes: dict[tuple[str, Capacity], list[NodeClass]] = {}
+    for each in node_classes:
+        fit = fit_of(demand, each.capacity)
+        is_allowed = each.first_name not in shape.excluded
+        if not (
+            fit and fit.even_need and is_allowed and has_partition_and_features(shape, each.capacity.hardware)
+        ):
+            continue
+        alike = like_nodes.setdefault((each.pool, each.capacity), [])
+        alike.append(each)
+        if count_nodes(alike) < demand.min_nodes:
+            continue
+        if not each.is_managed or sum([one.live_count for one in alike]) >= demand.min_nodes:
+            return True
+        most, _ = headroom.room_when_empty(each.pool)
+        if most >= demand.min_nodes:
+            return True
     return False
 
 

@@ -1,5 +1,7 @@
 """Builds the answer, a `Placement`, from an attempt: which node serves which job, and why each job waits."""
 
+from itertools import groupby
+
 from nodeops.model import Wait
 from nodeops.packing.classify.job_classes import JobClass
 from nodeops.packing.classify.node_classes import NodeClass
@@ -7,7 +9,7 @@ from nodeops.packing.finish.assignments import Assignments, Availability, NodeSt
 from nodeops.packing.finish.impossible import why_impossible
 from nodeops.packing.headroom import Headroom
 from nodeops.packing.interface import Assignment, JobsAtLimit, Placement, Tier
-from nodeops.packing.pack.attempt import Attempt, Obstacle
+from nodeops.packing.pack.attempt import Obstacle
 
 _HAS_ROOM = "has room; waits for the scheduler to start it"
 _THROTTLED = "its array may start no more tasks now"
@@ -17,16 +19,16 @@ def waits_for_boot(pool: str) -> str:
     return f"waits for nodes of {pool} to boot" if pool else "waits for nodes to boot"
 
 
-def build_placement(attempt: Attempt, throttled: list[str], headroom: Headroom) -> Placement:
+def build_placement(assignments: Assignments, throttled: list[str], headroom: Headroom) -> Placement:
     """`throttled` are the arrays that may start no task now."""
-    return _PlacementBuilder(attempt, headroom).build(throttled)
+    return _PlacementBuilder(assignments, headroom).build(throttled)
 
 
 class _PlacementBuilder:
-    def __init__(self, attempt: Attempt, headroom: Headroom) -> None:
-        self._attempt = attempt
+    def __init__(self, assignments: Assignments, headroom: Headroom) -> None:
+        self._attempt = assignments.attempt
         self._headroom = headroom
-        self._assignments = Assignments(attempt)
+        self._assignments = assignments
         self._placement = Placement(used=self._assignments.of_nodes)
         # Jobs by reason.
         self._waiting: dict[str, list[str]] = {}
@@ -90,12 +92,11 @@ class _PlacementBuilder:
     def _explain_placed_jobs(self) -> None:
         by_availability: dict[Availability, list[str]] = {}
         for job_class, of_jobs in self._assignments.availability.items():
-            last = None
-            for job, availability in zip(self._attempt.placed_jobs(job_class), of_jobs, strict=False):
-                if availability is not last:  # Neighbours are mostly alike, so this saves most look-ups.
-                    last = availability
-                    equally_available = by_availability.setdefault(availability, [])
-                equally_available.append(job)
+            ids, first = self._attempt.placed_jobs(job_class), 0
+            for availability, neighbours in groupby(of_jobs[: len(ids)]):
+                end = first + len(list(neighbours))
+                by_availability.setdefault(availability, []).extend(ids[first:end])
+                first = end
 
         for (status, booting_pool), jobs in by_availability.items():
             if status is NodeStatus.BOOTING:

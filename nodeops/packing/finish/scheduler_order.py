@@ -18,6 +18,7 @@ from nodeops.packing.classify.inventory import ClassifiedNode
 from nodeops.packing.classify.job_classes import JobClass
 from nodeops.packing.classify.matching import JobPart
 from nodeops.packing.classify.node_classes import NodeClass
+from nodeops.packing.finish.assignments import Assignments
 from nodeops.packing.headroom import Headroom
 from nodeops.packing.interface import Assignment, Tier
 from nodeops.packing.pack.attempt import Attempt
@@ -54,10 +55,9 @@ class _Outcome(NamedTuple):
     without_room: JobClass | None
 
 
-def extra_nodes_for_scheduler_order(
-    attempt: Attempt, used: Container[str], headroom: Headroom
-) -> dict[str, Assignment]:
-    """The nodes that are needed beyond the `used` ones. `headroom` is what those leave."""
+def extra_nodes_for_scheduler_order(assignments: Assignments, headroom: Headroom) -> dict[str, Assignment]:
+    """The nodes that are needed beyond the assigned ones. `headroom` is as it was before those."""
+    attempt, used = assignments.attempt, assignments.nodes
     jobs = _jobs_to_check(attempt)
     if not jobs:
         return {}
@@ -68,7 +68,8 @@ def extra_nodes_for_scheduler_order(
     # If nothing has to boot, Slurm starts the first job at once, and the next pass sees what it took.
     if len(up) > _MAX_NODES or all(node.offer.tier is Tier.ON for node in up):
         return {}
-    return _not_yet_used(_add_nodes_until_all_start(jobs, up, off, headroom), jobs, used)
+    first_jobs = _add_nodes_until_all_start(jobs, up, off, assignments.left_of(headroom))
+    return _not_yet_used(first_jobs, jobs, used)
 
 
 def _not_yet_used(

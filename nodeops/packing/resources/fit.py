@@ -181,7 +181,7 @@ class Fit:
         return load
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=16384)
 def fit_of(demand: Demand, capacity: Capacity) -> Fit | None:
     """None if an empty node cannot hold the least that the job puts on one."""
     fit = Fit(demand, capacity)

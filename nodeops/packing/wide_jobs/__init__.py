@@ -7,6 +7,7 @@ each node that falls free to a later job. The packing, left to itself, would boo
 So we do what Slurm's backfill would do if all the nodes were up. The job's turn comes in an hour, on those 4 nodes.
 A later job may use them only if its time limit ends before that. The planner has Slurm reserve them meanwhile.
 
+    taken_nodes  the nodes that the jobs ahead of it are about to take
     empty_times  when each node will be empty for a job
     node_choice  on which nodes it could then start soonest
     turns        both, for the first jobs that wait for busy nodes; and which nodes that closes to later jobs

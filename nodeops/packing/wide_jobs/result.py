@@ -7,19 +7,20 @@ from nodeops.packing.classify.job_classes import JobClass
 from nodeops.packing.classify.node_classes import NodeClass
 from nodeops.packing.interface import Assignment, Offer, Placement, Tier, WideJob
 from nodeops.packing.pack.attempt import Attempt
-from nodeops.packing.wide_jobs.empty_times import usable_offers
 from nodeops.packing.wide_jobs.turns import Turn, scheduler_keeps_turns
 
 
 def waiting_for_busy_nodes(turn: Turn, attempt: Attempt, used: Mapping[str, Assignment]) -> WideJob:
     """`attempt` is the last one, in which no later job delays the turn."""
-    behind = _jobs_placed_behind(attempt, turn.job.rank, _names_in(turn.node_classes))
+    behind = _jobs_placed_behind(attempt, turn.job.rank, {node.name for node in turn.usable})
     in_time = [job.time_limit for job in behind.values() if job.time_limit < turn.starts_in]
     for_earlier_jobs = {name for name in turn.nodes if name in used and used[name].job not in behind}
     # An earlier job gets the next of these that falls free, or preempts the job on it.
-    wanted = _names_in(_fitting_earlier_one_node_jobs(attempt, turn.job.rank))
-    for_earlier_jobs.update(name for name, offer in turn.nodes.items() if offer.node.busy and name in wanted)
-    nodes_up = sum(offer.tier is Tier.ON for offer in usable_offers(turn.node_classes))
+    if wanted := _names_in(_fitting_earlier_one_node_jobs(attempt, turn.job.rank)):
+        for_earlier_jobs.update(
+            name for name in turn.nodes.keys() & wanted if turn.nodes[name].offer.node.busy
+        )
+    nodes_up = [node.offer.tier for node in turn.usable].count(Tier.ON)
     return WideJob(
         job=turn.job.id,
         nodes=[name for name in turn.nodes if name not in for_earlier_jobs],
@@ -40,7 +41,7 @@ def _fitting_earlier_one_node_jobs(attempt: Attempt, rank: int) -> set[NodeClass
     }
 
 
-def waiting_for_boots(attempt: Attempt, used: Mapping[str, Assignment], given_up: Set[str]) -> list[WideJob]:
+def waiting_for_boots(attempt: Attempt, placement: Placement, given_up: Set[str]) -> list[WideJob]:
     """The first in each part of the cluster."""
     found = []
     spoken_for: set[NodeClass] = set()
@@ -50,11 +51,12 @@ def waiting_for_boots(attempt: Attempt, used: Mapping[str, Assignment], given_up
             continue
         spoken_for |= node_classes
         names = [offer.node.name for offer in offers]
+        behind = _jobs_placed_behind(attempt, job.rank, _names_in(node_classes)) if placement.has_room else {}
         found.append(
             WideJob(
                 job=job.id,
-                nodes=[name for name in names if used[name].job == job.id],
-                behind=dict.fromkeys(_jobs_placed_behind(attempt, job.rank, _names_in(node_classes))),
+                nodes=[name for name in names if placement.used[name].job == job.id],
+                behind=dict.fromkeys(filter(placement.has_room.__contains__, behind)),
                 has_rivals=_later_job_fits(attempt, job.rank, node_classes, len(offers)),
             )
         )

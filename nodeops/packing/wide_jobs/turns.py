@@ -1,45 +1,54 @@
 """Finds the turns of the wide jobs that wait for busy nodes, and the nodes that later jobs must leave alone."""
 
 import math
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Iterable
+from itertools import islice
 
 from msgspec import Struct
 
 from nodeops.model import Job, Mode
 from nodeops.packing.classify.job_classes import JobClass
 from nodeops.packing.classify.node_classes import NodeClass
+from nodeops.packing.finish.assignments import UsedNode
 from nodeops.packing.headroom import Headroom
-from nodeops.packing.interface import Assignment, Offer, Tier, WideJobRules
+from nodeops.packing.interface import Tier, WideJobRules
 from nodeops.packing.pack.attempt import Attempt
-from nodeops.packing.wide_jobs.empty_times import LEAD_TIMES_TO_RETURN, EmptyTimes, usable_offers
+from nodeops.packing.wide_jobs.empty_times import LEAD_TIMES_TO_RETURN, TimedNode, timed_nodes
 from nodeops.packing.wide_jobs.node_choice import Chosen, choose_nodes
+from nodeops.packing.wide_jobs.taken_nodes import TakenNodes
 
 _MAX_TRIES = 10  # so that a queue of many shapes costs no more
 
 
 class Turn(Struct):
     job: Job
-    node_classes: set[NodeClass]  # that it could use
-    nodes: dict[str, Offer]  # by name: those that it will use
+    usable: list[TimedNode]  # all that it could use
+    nodes: dict[str, TimedNode]  # by name: those that it will use
     starts_in: float  # seconds until the last of them is empty, by the time limits
     closed: set[str]  # to later jobs that would still be running then: its nodes, and some more
 
 
 def find_turns(
-    attempt: Attempt, used: Mapping[str, Assignment], headroom: Headroom, rules: WideJobRules
+    attempt: Attempt, used: Iterable[UsedNode], headroom: Headroom, rules: WideJobRules
 ) -> list[Turn]:
     """For the first such job in each part of the cluster. `headroom` is as it was before the attempt."""
+    waiting = _unplaced_wide_jobs(attempt)
+    if not waiting:
+        return []
     turns: list[Turn] = []
     spoken_for: set[NodeClass] = set()
-    finder, tries = _Finder(attempt, used, headroom, rules), 0
-    for job_class, job in _unplaced_wide_jobs(attempt):
+    taken = TakenNodes(used, headroom, rules)
+    finder, tries = _Finder(attempt, taken, rules), 0
+    for job_class, job in waiting:
         node_classes = job_class.fitting_classes()
         if node_classes <= spoken_for or job.id in rules.given_up or scheduler_keeps_turns(node_classes):
             continue
-        if turn := finder.turn_of(job_class, job, turns):
+        taken.add_jobs_up_to(job.rank)  # The same rank is that of an earlier task of its array.
+        if turn := finder.turn_of(job_class, job, node_classes):
             turns.append(turn)
             spoken_for |= node_classes
+            for node in turn.nodes.values():
+                taken.add(node.offer, turn.starts_in + job.time_limit)
         tries += 1
         if tries == _MAX_TRIES:
             break
@@ -67,65 +76,47 @@ def _unplaced_wide_jobs(attempt: Attempt) -> list[tuple[JobClass, Job]]:
 
 
 class _Finder:
-    def __init__(
-        self, attempt: Attempt, used: Mapping[str, Assignment], headroom: Headroom, rules: WideJobRules
-    ) -> None:
-        self._attempt, self._used, self._headroom, self._rules = attempt, used, headroom, rules
+    def __init__(self, attempt: Attempt, taken: TakenNodes, rules: WideJobRules) -> None:
+        self._attempt, self._taken, self._rules = attempt, taken, rules
 
-    def turn_of(self, job_class: JobClass, job: Job, earlier: list[Turn]) -> Turn | None:
+    def turn_of(self, job_class: JobClass, job: Job, node_classes: set[NodeClass]) -> Turn | None:
         """None if it waits for no busy node, or could not run even on all the nodes that the limits allow."""
-        node_classes = job_class.fitting_classes()
-        times = EmptyTimes(node_classes, self._taken_before(job, earlier), self._rules)
-        headroom = self._headroom_after(times.taken)
-        chosen = choose_nodes(job_class, times, headroom)
-        # A long queue is not packed in exact rank order, so a job may be left over although its nodes are free.
-        # They boot for later jobs, and Slurm then gives them to this one.
-        if chosen and all(map(times.is_free, chosen.nodes.values())):
+        if not self._attempt.is_short_queue and self._fits_first_free_nodes(job_class, node_classes):
+            return None
+        taken, headroom = self._taken, self._taken.headroom
+        nodes = {each: timed_nodes(each, each.offers, taken.seconds, self._rules) for each in node_classes}
+        chosen = choose_nodes(job_class, nodes, headroom)
+        if chosen and all(node.is_free for node in chosen.nodes.values()):
             return None
         making_room = 0.0
         if chosen is None and self._rules.expendable:
             headroom = self._with_room_made(headroom, node_classes)
-            chosen = choose_nodes(job_class, times, headroom)
+            chosen = choose_nodes(job_class, nodes, headroom)
             making_room = LEAD_TIMES_TO_RETURN * max(self._rules.lead_times.values(), default=0)
         if chosen is None:
             return None
+        usable = [node for of_class in nodes.values() for node in of_class]
         closed = {
             *chosen.nodes,
-            *(name for name in times.taken if not self._offers[name].node.busy),
-            *_others_that_slurm_would_hold(chosen, node_classes, times),
-            *self._off_nodes_beyond_the_limits(chosen, headroom, times),
+            *taken.empty_now,
+            *_others_that_slurm_would_hold(chosen, usable),
+            *self._off_nodes_beyond_the_limits(chosen, headroom),
         }
-        return Turn(job, node_classes, chosen.nodes, max(times.last_of(chosen.nodes), making_room), closed)
+        return Turn(job, usable, chosen.nodes, max(chosen.empty_in, making_room), closed)
 
-    @cached_property
-    def _offers(self) -> dict[str, Offer]:
-        node_classes = self._attempt.inventory.node_classes
-        return {offer.node.name: offer for node_class in node_classes for offer in node_class.offers}
+    def _fits_first_free_nodes(self, job_class: JobClass, node_classes: set[NodeClass]) -> bool:
+        """A long queue is not packed in exact rank order, so a job may be left over although its nodes are free.
 
-    @cached_property
-    def _first_job_on(self) -> dict[str, Job]:
-        """By node."""
-        if not self._used:
-            return {}
-        jobs = {job.id: job for job_class in self._attempt.job_classes for job in job_class.jobs}
-        return {name: jobs[assignment.job] for name, assignment in self._used.items()}
-
-    def _taken_before(self, job: Job, earlier: list[Turn]) -> dict[str, float]:
-        taken = {name: turn.starts_in + turn.job.time_limit for turn in earlier for name in turn.nodes}
-        for name, other in self._first_job_on.items():
-            if other.rank <= job.rank:  # the same rank is that of an earlier task of its array
-                offer = self._offers[name]
-                boot = 0 if offer.tier is Tier.ON else self._rules.lead_time_of(offer)
-                taken[name] = max(taken.get(name, 0), boot + other.time_limit)
-        return taken
-
-    def _headroom_after(self, taken: Mapping[str, float]) -> Headroom:
-        headroom = self._headroom.copy()
-        for name in taken:
-            offer = self._offers[name]
-            if offer.tier is Tier.OFF and offer.pool:
-                headroom.take(offer.pool)
-        return headroom
+        They boot for later jobs, and Slurm then gives them to this one. A few nodes of each class show that.
+        """
+        taken, most = self._taken.seconds, sum(part.demand.max_nodes for part in job_class.parts)
+        nodes = {}
+        for each in node_classes:
+            empty = (offer for offer in each.offers if not (offer.node.name in taken or offer.node.busy))
+            nodes[each] = [
+                node for node in timed_nodes(each, islice(empty, most), taken, self._rules) if node.is_free
+            ]
+        return choose_nodes(job_class, nodes, self._taken.headroom) is not None
 
     def _with_room_made(self, headroom: Headroom, node_classes: set[NodeClass]) -> Headroom:
         """Once the other pools' idle nodes have stopped. The planner sees to that when the job lacks nothing else."""
@@ -135,33 +126,26 @@ class _Finder:
                 headroom.take(pool, -count)
         return headroom
 
-    def _off_nodes_beyond_the_limits(self, chosen: Chosen, before: Headroom, times: EmptyTimes) -> list[str]:
+    def _off_nodes_beyond_the_limits(self, chosen: Chosen, before: Headroom) -> list[str]:
         """A later job that boots other nodes must leave room under the limits for those of the wide job."""
-        beyond = []
+        beyond, off_tier = [], Tier.OFF
         for pool in before.pools:
             room = chosen.headroom.room(pool)
             if room < before.room(pool):
-                off = [
-                    name
-                    for name, offer in self._offers.items()
-                    if offer.pool == pool and offer.tier is Tier.OFF and name not in chosen.nodes
-                ]
-                beyond += [name for name in off if name not in times.taken][room:]
+                of_pool = (each for each in self._attempt.inventory.node_classes if each.pool == pool)
+                off = (offer.node.name for each in of_pool for offer in each.offers if offer.tier is off_tier)
+                left = [name for name in off if name not in chosen.nodes and name not in self._taken.seconds]
+                beyond += left[room:]
         return beyond
 
 
-def _others_that_slurm_would_hold(
-    chosen: Chosen, node_classes: set[NodeClass], times: EmptyTimes
-) -> list[str]:
+def _others_that_slurm_would_hold(chosen: Chosen, usable: list[TimedNode]) -> list[str]:
     """The free nodes that the job does not need, if it would be of no use to boot them for a later job.
 
     Once they were up, the job might fit the nodes that are up. Slurm would then hold them for it, in place of
     those of its own that are off, and they would idle until its turn.
     """
-    if all(map(times.is_in_use, chosen.nodes.values())):
+    not_in_use = sum([not node.is_in_use for node in chosen.nodes.values()])
+    if not 0 < not_in_use <= len(usable) - len(chosen.nodes):
         return []
-    others = [offer for offer in usable_offers(node_classes) if offer.node.name not in chosen.nodes]
-    in_use = sum(map(times.is_in_use, chosen.nodes.values()))
-    if in_use + len(others) < len(chosen.nodes):
-        return []
-    return [offer.node.name for offer in others if times.is_free(offer)]
+    return [node.name for node in usable if node.name not in chosen.nodes and node.is_free]
