@@ -22,7 +22,15 @@ class NodeSet:
     Free lists that can never have a node are left out, for speed.
     """
 
-    __slots__ = ("_for_this_round", "all_lists", "bootable", "last_resort", "node_classes", "preferred")
+    __slots__ = (
+        "_for_this_round",
+        "all_lists",
+        "bootable",
+        "in_service",
+        "last_resort",
+        "node_classes",
+        "preferred",
+    )
 
     def __init__(
         self, node_classes: list[NodeClass], only_empty: bool, required: Sequence[NodeClass]
@@ -36,7 +44,8 @@ class NodeSet:
                 self.bootable.append(node_class)
             if node_class.off.initial or node_class.for_later_jobs.initial:
                 self._for_this_round.append(node_class.for_this_round)
-        self.preferred = _in_service(node_classes, only_empty, required) + self._for_this_round
+        self.in_service = _in_service(node_classes, only_empty, required)
+        self.preferred = self.in_service + self._for_this_round
         self.last_resort = _last_resort(node_classes, only_empty)
         self.all_lists = self.preferred + self.last_resort
 

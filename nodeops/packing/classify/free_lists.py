@@ -3,14 +3,15 @@
 from bisect import bisect_left, insort
 from collections.abc import Iterator
 from itertools import islice
-from operator import ge
 from typing import TYPE_CHECKING
 
 from nodeops.packing.interface import Offer
-from nodeops.packing.resources.vectors import Resources
+from nodeops.packing.resources.vectors import CPUS, MEMORY, Resources, holds
 
 if TYPE_CHECKING:
     from nodeops.packing.classify.node_classes import NodeClass
+
+_BUCKETS_AT_A_TIME = 40
 
 
 class FreeList:
@@ -69,27 +70,24 @@ class FreeList:
         self._buckets[free] = nodes[:]
         insort(self.free_amounts, free)
         comes_earlier = self._last_answer is None or free < self._last_answer
-        if comes_earlier and all(map(ge, free, self._last_need)):
+        if comes_earlier and self._last_need and holds(free, self._last_need):
             self._last_answer = free
 
     def smallest_holding(self, need: Resources, start: Resources) -> Resources | None:
         """The first bucket, from `start` on, that holds a need.
 
-        The buckets are sorted by one resource after another. If the need is (4, 8000) and the bucket (6, 1000) is
-        short of memory, so is every bucket before (6, 8000), and the search jumps there.
+        It looks at a few buckets at a time. They are sorted by one resource after another. So if the need is (4, 8000)
+        and the last of those few was (6, 1000), it goes on from (6, 8000).
         """
-        amounts = self.free_amounts
-        position, end = bisect_left(amounts, start), len(amounts)
-        while position < end:
-            free = amounts[position]
-            resource = 0
-            for has in free:
-                if has < need[resource]:
-                    break
-                resource += 1
-            else:
-                return free
-            position = bisect_left(amounts, free[:resource] + need[resource:], position + 1)
+        amounts, cpus, memory = self.free_amounts, need[CPUS], need[MEMORY]
+        position = bisect_left(amounts, start)
+        while position < len(amounts):
+            for free in amounts[position : position + _BUCKETS_AT_A_TIME]:
+                if free[MEMORY] >= memory and free[CPUS] >= cpus and holds(free, need):
+                    return free
+            position += _BUCKETS_AT_A_TIME
+            if position < len(amounts):
+                position = bisect_left(amounts, (*free[:MEMORY], memory), position)
         return None
 
     def first_holding(self, need: Resources) -> Resources | None:

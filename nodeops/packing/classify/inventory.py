@@ -54,10 +54,13 @@ class Inventory:
             node_class.unavailable_reasons.add(offer.why_not or "unavailable")
         if off and node_class.is_managed:
             node_class.off.initial[node_class.whole] = off
-        if up:
-            self._add_empty_nodes(node_class, _add_busy_nodes(node_class.busy, up))
+            node_class.empty_count += len(off)
+        if up and (empty := _add_busy_nodes(node_class.busy, up)):
+            self._add_empty_nodes(node_class, empty)
+            node_class.empty_count += len(empty)
         if draining and (empty := _add_busy_nodes(node_class.draining_busy, draining)):
             node_class.draining_empty.initial[node_class.whole] = empty
+            node_class.empty_count += len(empty)
 
     def _not_assumed_up(self, offers: list[Offer]) -> list[Offer]:
         return [offer for offer in offers if offer.node.name not in self._assumed_up]

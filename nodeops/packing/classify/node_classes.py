@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import groupby
+from operator import attrgetter
 
 from nodeops.model import Queue
 from nodeops.packing.classify.free_lists import FreeList, NamedFreeList
@@ -12,6 +14,9 @@ from nodeops.packing.resources.vectors import CPUS, MEMORY
 
 UNRESERVED = ""  # stands for "no reservation" among the names of reservations
 _MAX_NETWORKS_TIMES_SHAPES = 25_000
+# What sets an offer apart, unless a job names its node.
+_FIELDS = ("pool", "node.hardware", "node.weight", "node.reservations", "node.coming_reservations")
+_KIND, _KIND_IN_NETWORK = attrgetter(*_FIELDS), attrgetter(*_FIELDS, "node.network")
 
 
 class NodeClass:
@@ -42,6 +47,7 @@ class NodeClass:
 
         # `Inventory` fills in all the rest.
         self.live_count = 0  # how many are on, booting or draining
+        self.empty_count = 0  # how many run nothing, and could be given a job
         self.unavailable_reasons: set[str] = set()
 
         # On or booting:
@@ -72,9 +78,11 @@ class NodeClass:
 
     def has_given_out_nodes(self) -> bool:
         """Whether the packer has put a job on one of its nodes that run nothing now."""
-        lists = (self.empty, self.for_this_round, self.for_later_jobs, self.draining_empty, self.off)
-        at_first = sum(len(nodes) for each in lists for nodes in each.initial.values())
-        return sum(each.count(self.whole) for each in lists if each.free_amounts) < at_first
+        left = 0
+        for each in (self.empty, self.for_this_round, self.for_later_jobs, self.draining_empty, self.off):
+            if each.free_amounts:
+                left += each.count(self.whole)
+        return left < self.empty_count
 
     def off_count(self) -> int:
         """How many of its nodes are left to boot, whatever the limits."""
@@ -97,22 +105,14 @@ def classify_nodes(offers: Sequence[Offer], queue: Queue, headroom: Headroom) ->
     """The cheapest class comes first."""
     tags = _tags_of_named_nodes(queue)
     by_network = _can_tell_networks_apart(offers, queue)
+    kind_of = _KIND_IN_NETWORK if by_network else _KIND
     groups: dict[object, list[Offer]] = {}
-    for offer in offers:
-        node = offer.node
-        key = (
-            offer.pool,
-            node.hardware,
-            node.weight,
-            node.reservations,
-            node.coming_reservations,
-            node.network if by_network else None,
-            tags.get(node.name) if tags else None,
-        )
-        if (group := groups.get(key)) is None:
-            groups[key] = [offer]
+    for kind, neighbours in groupby(offers, kind_of):
+        if tags:
+            for offer in neighbours:
+                groups.setdefault((kind, tags.get(offer.node.name)), []).append(offer)
         else:
-            group.append(offer)
+            groups.setdefault(kind, []).extend(neighbours)
 
     node_classes = [
         NodeClass(group, headroom, order, by_network) for order, group in enumerate(groups.values())

@@ -140,11 +140,7 @@ def _part_with_boots(part: JobPart, taken: Taken, options: BootOptions) -> Alloc
     may_be_uneven = demand.even_load != demand.min_load
     found = []
     for node_set in part.node_sets:
-        allocation = None
-        if demand.has_identical_shares and not taken and not options.is_thorough:
-            allocation = _identical_shares_with_boots(part, node_set, options)
-        if not allocation and not _has_too_few_nodes(part, node_set):
-            allocation = _in_order_with_boots(part, node_set, taken, options)
+        allocation = _evenly_with_boots(part, node_set, taken, options)
         if allocation:
             found.append(allocation)
         try_uneven = may_be_uneven and (options.is_thorough or not allocation)
@@ -153,27 +149,29 @@ def _part_with_boots(part: JobPart, taken: Taken, options: BootOptions) -> Alloc
     return _cheapest(found, options.expected)
 
 
-def _has_too_few_nodes(part: JobPart, node_set: NodeSet) -> bool:
-    """A quick answer for most jobs of a full cluster: booting every off node would not be enough."""
-    # With several classes to boot, even a try that fails records choices for the search to vary.
-    if not part.demand.has_identical_shares or len(node_set.bootable) > 1:
-        return False
-    _, lacking = _identical_shares(part, node_set.all_lists, {})
-    return lacking > sum([node_class.off_count() for node_class in node_set.bootable])
+def _evenly_with_boots(
+    part: JobPart, node_set: NodeSet, taken: Taken, options: BootOptions
+) -> Allocation | None:
+    if part.demand.has_identical_shares:
+        allocation, lacking = _identical_shares(part, node_set.all_lists, {})
+        if lacking > sum([node_class.off_count() for node_class in node_set.bootable]):
+            return None  # as for most jobs of a full cluster
+        is_one_class_enough = not options.is_thorough or len(node_set.bootable) == 1
+        may_just_count = lacking and not taken and is_one_class_enough
+        if may_just_count and (boots := _boots_of_one_class(part, node_set, lacking, options)):
+            return [*allocation, boots]
+    return _in_order_with_boots(part, node_set, taken, options)
 
 
-def _identical_shares_with_boots(part: JobPart, node_set: NodeSet, options: BootOptions) -> Allocation | None:
-    """All that the job lacks comes from one class. None if the chosen class cannot boot that many."""
-    allocation, lacking = _identical_shares(part, node_set.all_lists, {})
-    if not lacking:
-        return None
+def _boots_of_one_class(part: JobPart, node_set: NodeSet, count: int, options: BootOptions) -> Portion | None:
+    """None if the chosen class cannot boot that many."""
     candidates = candidates_for_even_load(part, node_set, options.expected, options.headroom, {})
     if not candidates:
         return None
     node_class = options.choose(candidates)
     need = part.fits[node_class].even_need
-    if need and min(node_class.off_count(), options.headroom.room(node_class.pool)) >= lacking:
-        return [*allocation, Portion(node_class.off, node_class.whole, lacking, need)]
+    if need and node_class.off_count() >= count and options.headroom.room(node_class.pool) >= count:
+        return Portion(node_class.off, node_class.whole, count, need)
     return None
 
 

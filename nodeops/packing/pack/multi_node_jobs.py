@@ -6,7 +6,7 @@ from nodeops.packing.classify.free_lists import FreeList
 from nodeops.packing.classify.job_classes import JobClass
 from nodeops.packing.classify.node_classes import by_pool
 from nodeops.packing.interface import Offer
-from nodeops.packing.pack.allocation import Allocation, boots_of, jobs_sharing, times_available
+from nodeops.packing.pack.allocation import Allocation, Portion, boots_of, jobs_sharing, times_available
 from nodeops.packing.pack.attempt import Attempt, Step
 from nodeops.packing.pack.boots_of_round import BootsOfRound
 from nodeops.packing.pack.find_allocation import BootOptions, find_with_boots, find_without_boots
@@ -39,17 +39,23 @@ class MultiNodePlacer:
 
         Say that the first job is placed, and then nodes are booted for the second. The next pass will have those
         nodes from the start of the round, and may give them to the first job. To get the same answer now as then,
-        the jobs are taken off their nodes and placed again, until all the boots come before the first job.
+        the jobs are taken off their nodes and placed again, until all the boots come before the first job. Only those
+        at the start that no boot could move stay where they are.
         """
         steps = self._attempt.steps
-        steps_before = len(steps)
+        settled, settled_steps = 0, len(steps)
         undos_left = _MAX_UNDOS_PER_ROUND
         while True:
             self._undo_log.clear()
-            placed, booted_midway = 0, False
+            placed, booted_midway = settled, False
             while placed < units:
                 if allocation := find_without_boots(job_class, is_only_job=units == 1):
+                    is_settled = placed == settled and _no_boot_could_move(job_class, allocation)
+                    allocation = self._on_new_nodes_alone(job_class, allocation, units - placed) or allocation
                     placed += self._occupy(job_class, allocation, first_unit + placed, units - placed)
+                    if is_settled:
+                        settled, settled_steps = placed, len(steps)
+                        self._undo_log.clear()
                     continue
                 booted = self._boot(job_class, units - placed, expected - placed)
                 # Nodes that were booted and then not used may take up the headroom that better ones need.
@@ -58,10 +64,10 @@ class MultiNodePlacer:
                     booted = self._boot(job_class, units - placed, expected - placed)
                 if not booted:
                     break
-                booted_midway |= placed > 0
+                booted_midway |= placed > settled
             if not booted_midway:
                 return placed
-            del steps[steps_before:]
+            del steps[settled_steps:]
             self._undo_changes()
 
     def _boot(self, job_class: JobClass, units: int, expected: int) -> bool:
@@ -74,7 +80,10 @@ class MultiNodePlacer:
             is_thorough=attempt.is_short_queue,
         )
         allocation = find_with_boots(job_class, options)
-        if not allocation or not (boots := boots_of(allocation)):
+        if allocation is None:
+            return False
+        allocation = self._on_new_nodes_alone(job_class, allocation, units) or allocation
+        if not (boots := boots_of(allocation)):
             return False
         times = min(times_available(allocation), how_many_to_boot(units, expected, jobs_sharing(allocation)))
         while times > 1 and attempt.headroom.first_shortage(by_pool(boots, times)):
@@ -82,6 +91,31 @@ class MultiNodePlacer:
         for node_class, count in boots.items():
             self._boots.boot(node_class, count * times)
         return True
+
+    def _on_new_nodes_alone(
+        self, job_class: JobClass, allocation: Allocation, units: int
+    ) -> Allocation | None:
+        """In a long queue, jobs that can fill new nodes by themselves do so, and leave other room to the last few.
+
+        Say that a new node holds 4 shares of two-node jobs, and one node has room for 1 left. A job on that and a new
+        node would leave room for 3, the next step room for 1 again, and so on: one step for each node that boots.
+        """
+        if self._attempt.is_short_queue or len(allocation) == 1 or len(job_class.parts) > 1:
+            return None
+        demand, last = job_class.parts[0].demand, allocation[-1]
+        free_list, node_class = last.free_list, last.free_list.node_class
+        fit = job_class.parts[0].fits[node_class]
+        if free_list is node_class.off:
+            available = min(node_class.off_count(), self._attempt.headroom.room(node_class.pool))
+        elif free_list is node_class.for_this_round:
+            available = free_list.count(last.free)
+        else:
+            return None
+        if not (demand.has_identical_shares and fit.even_need and available >= demand.min_nodes):
+            return None
+        if jobs_sharing(allocation) < fit.jobs_per_node <= units:
+            return [Portion(free_list, last.free, demand.min_nodes, fit.even_need)]
+        return None
 
     def _occupy(self, job_class: JobClass, allocation: Allocation, first_unit: int, units: int) -> int:
         """Place as many units as can have an allocation just like this one, and return their number."""
@@ -112,3 +146,18 @@ class MultiNodePlacer:
                 change.free_list.take(change.free, len(change.nodes))
             else:
                 change.free_list.put(change.free, change.nodes)
+
+
+def _no_boot_could_move(job_class: JobClass, allocation: Allocation) -> bool:
+    """The job has found even shares in the free lists that come before those of new nodes."""
+    part = job_class.parts[0]
+    if len(job_class.parts) > 1 or len(part.node_sets) > 1 or not part.demand.has_identical_shares:
+        return False
+    in_service = part.node_sets[0].in_service
+    for portion in allocation:
+        if (
+            portion.free_list not in in_service
+            or portion.need != part.fits[portion.free_list.node_class].even_need
+        ):
+            return False
+    return True

@@ -19,6 +19,8 @@ TASKS = 0
 
 
 def holds(free: Resources, need: Resources) -> bool:
+    if len(need) == WITHOUT_COUNTERS:  # the usual case, spelled out for speed
+        return need[0] <= free[0] and need[1] <= free[1]
     return all(map(le, need, free))
 
 
