@@ -51,8 +51,8 @@ class MultiNodePlacer:
             while placed < units:
                 if allocation := find_without_boots(job_class, is_only_job=units == 1):
                     is_settled = placed == settled and _no_boot_could_move(job_class, allocation)
-                    allocation = self._on_new_nodes_alone(job_class, allocation, units - placed) or allocation
-                    placed += self._occupy(job_class, allocation, first_unit + placed, units - placed)
+                    allocation, most = self._in_bulk(job_class, allocation, units - placed)
+                    placed += self._occupy(job_class, allocation, first_unit + placed, most)
                     if is_settled:
                         settled, settled_steps = placed, len(steps)
                         self._undo_log.clear()
@@ -82,7 +82,7 @@ class MultiNodePlacer:
         allocation = find_with_boots(job_class, options)
         if allocation is None:
             return False
-        allocation = self._on_new_nodes_alone(job_class, allocation, units) or allocation
+        allocation, units = self._in_bulk(job_class, allocation, units)
         if not (boots := boots_of(allocation)):
             return False
         times = min(times_available(allocation), how_many_to_boot(units, expected, jobs_sharing(allocation)))
@@ -92,30 +92,28 @@ class MultiNodePlacer:
             self._boots.boot(node_class, count * times)
         return True
 
-    def _on_new_nodes_alone(
-        self, job_class: JobClass, allocation: Allocation, units: int
-    ) -> Allocation | None:
-        """In a long queue, jobs that can fill new nodes by themselves do so, and leave other room to the last few.
+    def _in_bulk(self, job_class: JobClass, allocation: Allocation, units: int) -> tuple[Allocation, int]:
+        """The allocation to use, and for how many units. In a long queue, most jobs fill new nodes by themselves.
 
-        Say that a new node holds 4 shares of two-node jobs, and one node has room for 1 left. A job on that and a new
-        node would leave room for 3, the next step room for 1 again, and so on: one step for each node that boots.
+        Say that a new node has room for 4 two-node jobs, and another node has room left for 1. A job on both would
+        leave room for 3, the next step for 1 again, and so on: one step for each node that boots. So that other node
+        is left to the last few jobs, with the last few new nodes.
         """
-        if self._attempt.is_short_queue or len(allocation) == 1 or len(job_class.parts) > 1:
-            return None
-        demand, last = job_class.parts[0].demand, allocation[-1]
-        free_list, node_class = last.free_list, last.free_list.node_class
-        fit = job_class.parts[0].fits[node_class]
-        if free_list is node_class.off:
-            available = min(node_class.off_count(), self._attempt.headroom.room(node_class.pool))
-        elif free_list is node_class.for_this_round:
-            available = free_list.count(last.free)
-        else:
-            return None
-        if not (demand.has_identical_shares and fit.even_need and available >= demand.min_nodes):
-            return None
-        if jobs_sharing(allocation) < fit.jobs_per_node <= units:
-            return [Portion(free_list, last.free, demand.min_nodes, fit.even_need)]
-        return None
+        part, last = job_class.parts[0], allocation[-1]
+        node_class, width = last.free_list.node_class, part.demand.min_nodes
+        per_node, need = part.fits[node_class].jobs_per_node, part.fits[node_class].even_need
+        if self._attempt.is_short_queue or len(job_class.parts) > 1 or not part.demand.has_identical_shares:
+            return allocation, units
+        if not need or units < 2 * per_node or jobs_sharing(allocation) >= per_node:
+            return allocation, units
+        new_nodes = {
+            node_class.for_this_round: node_class.for_this_round.count(node_class.whole),
+            node_class.off: min(node_class.off_count(), self._attempt.headroom.room(node_class.pool)),
+        }
+        times = min(units // per_node, sum(new_nodes.values()) // width) - 1
+        if times < 1 or new_nodes.get(last.free_list, 0) < width:
+            return allocation, units
+        return [Portion(last.free_list, last.free, width, need)], times * per_node
 
     def _occupy(self, job_class: JobClass, allocation: Allocation, first_unit: int, units: int) -> int:
         """Place as many units as can have an allocation just like this one, and return their number."""
