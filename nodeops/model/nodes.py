@@ -155,6 +155,11 @@ class SchedulerNode(Struct, frozen=True, omit_defaults=True, gc=False, rename=_S
         return Mode.OAR if self.is_oar else Mode.QUEUE
 
     @property
+    def kind(self) -> tuple[object, ...]:
+        """The same for nodes that no job can tell apart while they are empty, unless it names them."""
+        return (self.hardware, self.weight, self.reservations, self.coming_reservations, self.network)
+
+    @property
     def busy(self) -> bool:
         return self.allocated or bool(self.jobs)
 

@@ -78,6 +78,7 @@ class WideJob(Struct, frozen=True):
     """A multi-node job that later jobs could overtake, because some of its nodes are busy or not yet up."""
 
     job: str
+    pending: int  # as in `Job`
     nodes: list[str]  # that it will use, less those that an earlier job is about to take
     # An ordered set: the later jobs that would run on nodes which it could use. If it waits only for boots, just those
     # that have room now.

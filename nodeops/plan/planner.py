@@ -199,7 +199,7 @@ def _resize(
     overrides = replace(overrides, list_allocations=may_have_expensive_machines(cluster))
     wide_jobs = WideJobs(cluster)
     admission = Admission(cluster, caps, overrides, wide_jobs.rules(scaler))
-    admitted = admission.place(queue, scaler.offers() if queue.groups else [], scaler.headroom)
+    admitted = admission.place(queue, scaler.offers(queue) if queue.groups else [], scaler.headroom)
     placement = admitted.placement
     scaler.over_budget = requests.over_budget | admitted.refused
     needed |= scale_up.boot_for_jobs(scaler, placement)

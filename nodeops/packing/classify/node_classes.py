@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from itertools import groupby
-from operator import attrgetter
 
 from nodeops.model import Queue
 from nodeops.packing.classify.free_lists import FreeList, NamedFreeList
@@ -14,9 +12,6 @@ from nodeops.packing.resources.vectors import CPUS, MEMORY
 
 UNRESERVED = ""  # stands for "no reservation" among the names of reservations
 _MAX_NETWORKS_TIMES_SHAPES = 25_000
-# What sets an offer apart, unless a job names its node.
-_FIELDS = ("pool", "node.hardware", "node.weight", "node.reservations", "node.coming_reservations")
-_KIND, _KIND_IN_NETWORK = attrgetter(*_FIELDS), attrgetter(*_FIELDS, "node.network")
 
 
 class NodeClass:
@@ -105,14 +100,22 @@ def classify_nodes(offers: Sequence[Offer], queue: Queue, headroom: Headroom) ->
     """The cheapest class comes first."""
     tags = _tags_of_named_nodes(queue)
     by_network = _can_tell_networks_apart(offers, queue)
-    kind_of = _KIND_IN_NETWORK if by_network else _KIND
     groups: dict[object, list[Offer]] = {}
-    for kind, neighbours in groupby(offers, kind_of):
-        if tags:
-            for offer in neighbours:
-                groups.setdefault((kind, tags.get(offer.node.name)), []).append(offer)
-        else:
-            groups.setdefault(kind, []).extend(neighbours)
+    last_key = None
+    for offer in offers:
+        node = offer.node
+        key = (
+            offer.pool,
+            node.hardware,
+            node.weight,
+            node.reservations,
+            node.coming_reservations,
+            node.network if by_network else None,
+            tags.get(node.name) if tags else None,
+        )
+        if key != last_key:  # Neighbours are mostly alike, so this saves most look-ups.
+            last_key, group = key, groups.setdefault(key, [])
+        group.append(offer)
 
     node_classes = [
         NodeClass(group, headroom, order, by_network) for order, group in enumerate(groups.values())

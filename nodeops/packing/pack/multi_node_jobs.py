@@ -97,23 +97,24 @@ class MultiNodePlacer:
 
         Say that a new node has room for 4 two-node jobs, and another node has room left for 1. A job on both would
         leave room for 3, the next step for 1 again, and so on: one step for each node that boots. So that other node
-        is left to the last few jobs, with the last few new nodes.
+        is left to the last few jobs.
         """
         part, last = job_class.parts[0], allocation[-1]
-        node_class, width = last.free_list.node_class, part.demand.min_nodes
-        per_node, need = part.fits[node_class].jobs_per_node, part.fits[node_class].even_need
         if self._attempt.is_short_queue or len(job_class.parts) > 1 or not part.demand.has_identical_shares:
             return allocation, units
+        node_class, width = last.free_list.node_class, part.demand.min_nodes
+        per_node, need = part.fits[node_class].jobs_per_node, part.fits[node_class].even_need
         if not need or units < 2 * per_node or jobs_sharing(allocation) >= per_node:
             return allocation, units
-        new_nodes = {
-            node_class.for_this_round: node_class.for_this_round.count(node_class.whole),
-            node_class.off: min(node_class.off_count(), self._attempt.headroom.room(node_class.pool)),
-        }
-        times = min(units // per_node, sum(new_nodes.values()) // width) - 1
-        if times < 1 or new_nodes.get(last.free_list, 0) < width:
+        if last.free_list is node_class.off:
+            has_new_nodes = min(node_class.off_count(), self._attempt.headroom.room(node_class.pool)) >= width
+        else:
+            has_new_nodes = (
+                last.free_list is node_class.for_this_round and last.free_list.count(last.free) >= width
+            )
+        if not has_new_nodes:
             return allocation, units
-        return [Portion(last.free_list, last.free, width, need)], times * per_node
+        return [Portion(last.free_list, last.free, width, need)], (units // per_node - 1) * per_node
 
     def _occupy(self, job_class: JobClass, allocation: Allocation, first_unit: int, units: int) -> int:
         """Place as many units as can have an allocation just like this one, and return their number."""

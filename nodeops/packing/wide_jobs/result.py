@@ -23,6 +23,7 @@ def waiting_for_busy_nodes(turn: Turn, attempt: Attempt, used: Mapping[str, Assi
     nodes_up = [node.offer.tier for node in turn.usable].count(Tier.ON)
     return WideJob(
         job=turn.job.id,
+        pending=turn.job.pending,
         nodes=[name for name in turn.nodes if name not in for_earlier_jobs],
         behind=dict.fromkeys(behind),
         starts_in=turn.starts_in,
@@ -55,6 +56,7 @@ def waiting_for_boots(attempt: Attempt, placement: Placement, given_up: Set[str]
         found.append(
             WideJob(
                 job=job.id,
+                pending=job.pending,
                 nodes=[name for name in names if placement.used[name].job == job.id],
                 behind=dict.fromkeys(filter(placement.has_room.__contains__, behind)),
                 has_rivals=_later_job_fits(attempt, job.rank, node_classes, len(offers)),

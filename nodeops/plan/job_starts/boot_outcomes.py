@@ -59,8 +59,8 @@ class JobBoots:
                 outcomes.cancelled.append(boot)
             elif boot.job_ran or self._pending.is_gone(boot.job):
                 outcomes.may_have_run.append(boot)
-        for name, job in added.items():
-            self._begin(name, job)
+        if added:
+            self._begin(added)
         return outcomes
 
     def _take_used(self) -> list[tuple[JobBoot, SchedulerNode]]:
@@ -77,24 +77,26 @@ class JobBoots:
         ended = [name for name, boot in self.by_node.items() if boot.stopped_at and boot.job not in searching]
         return [self.by_node.pop(name) for name in ended]
 
-    def _begin(self, name: str, job: str) -> None:
-        record = self._cluster.records[name]
-        self.by_node.pop(name, None)
-        if record.machine is None:
-            return
-        pool = self._cluster.settings.pools[record.pool]
-        by_scheduler = pool.scheduler_chooses or job not in self._pending.by_id
-        if not by_scheduler:
-            key, owner = self._pending.key_of(job), self._pending.by_id[job].owner
-        elif job or record.has_power_request(True, self._cluster.now):
-            key, owner = request_key(job, record.pool), f"pool {record.pool}"
-        else:
-            return
-        was_draining = record.state is not State.BOOTING
-        price = self._cluster.prices.of_node(record)
-        self.by_node[name] = JobBoot(
-            job, key, self._cluster.now, price, was_draining, by_scheduler, owner=owner
-        )
+    def _begin(self, added: Mapping[str, str]) -> None:
+        cluster, booting = self._cluster, State.BOOTING
+        of_pending_jobs = self._pending.keys_and_owners(set(added.values()))
+        scheduler_chosen = cluster.settings.scheduler_chosen
+        for name, job in added.items():
+            record = cluster.records[name]
+            self.by_node.pop(name, None)
+            if record.machine is None:
+                continue
+            by_scheduler = name in scheduler_chosen or job not in of_pending_jobs
+            if not by_scheduler:
+                key, owner = of_pending_jobs[job]
+            elif job or record.has_power_request(True, cluster.now):
+                key, owner = request_key(job, record.pool), f"pool {record.pool}"
+            else:
+                continue
+            price, was_draining = cluster.prices.of_node(record), record.state is not booting
+            self.by_node[name] = JobBoot(
+                job, key, cluster.now, price, was_draining, by_scheduler, owner=owner
+            )
 
     def _has_machine(self, name: str) -> bool:
         record = self._cluster.records.get(name)

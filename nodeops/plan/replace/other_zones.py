@@ -9,16 +9,21 @@ from nodeops.rules.zones import must_keep_to_one_zone
 
 def shut_down_machines_in_other_zones(cluster: Cluster) -> None:
     for pool in cluster.settings.pools:
-        if must_keep_to_one_zone(cluster.settings, pool) and (zone := zones.zone_of_pool(cluster, pool)):
-            for record in _machines_to_give_up(cluster, pool, zone):
+        if not must_keep_to_one_zone(cluster.settings, pool):
+            continue
+        in_use = zones.machines_in_use(cluster, pool)
+        if zone := zones.zone_of_pool(cluster, pool, in_use):
+            for record in _machines_to_give_up(cluster, pool, in_use, zone):
                 # A drain would requeue the job that waits for a node to power up.
                 if record.is_shown_by_read(cluster.read_at) and not cluster.nodes[record.name].is_powering_up:
                     reason = f"it is in zone {zones.zone_of(record)}, and its pool is in {zone}"
                     zones.shut_down(cluster, record, reason)
 
 
-def _machines_to_give_up(cluster: Cluster, pool: str, zone: str) -> list[NodeRecord]:
-    settings, records = cluster.settings.pools[pool], zones.machines_in_use(cluster, pool)
+def _machines_to_give_up(
+    cluster: Cluster, pool: str, records: list[NodeRecord], zone: str
+) -> list[NodeRecord]:
+    settings = cluster.settings.pools[pool]
     # The launch that moves the pool, and so avoids its old zone, may yet come only in part and be given up.
     if any(each.machine and each.machine.zones.avoid and not each.machine.accepted for each in records):
         return []

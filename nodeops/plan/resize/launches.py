@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from functools import cache
 
 from nodeops.model import MachineRecord, NodeRecord, Work, ZoneChoice
 from nodeops.model.lifecycle import State
@@ -45,15 +46,12 @@ class _PoolLaunches:
     def __init__(self, cluster: Cluster, pool: str, placed: Mapping[str, Assignment]) -> None:
         self._cluster, self._pool = cluster, pool
         self._chooser = ZoneChooser(cluster, pool)
-        self._jobs_of_node: dict[str, list[_Job]] = {}
-        self._nodes_of_job: dict[_Job, list[NodeRecord]] = defaultdict(list)
-        for name in filter(cluster.nodes.__contains__, cluster.settings.pools[pool].nodes):
-            jobs = self._jobs_of_node[name] = [(job, 0) for job in cluster.nodes[name].given_to]
-            if name in placed and (placed[name].job, placed[name].task) not in jobs:
-                jobs.append((placed[name].job, placed[name].task))
-            for job in jobs:
-                self._nodes_of_job[job].append(cluster.records[name])
         self._placed = placed
+        self._placed_on: dict[_Job, list[str]] = defaultdict(list)
+        for name, assignment in placed.items():
+            if cluster.settings.pool_of.get(name) == pool and name in cluster.nodes:
+                self._placed_on[assignment.job, assignment.task].append(name)
+        self._nodes_of_job = cache(self._find_nodes_of_job)
 
     def prepare(self, booting: list[NodeRecord]) -> None:
         """Two launches that may each go anywhere could land in two zones. So one goes first, and the others wait."""
@@ -73,6 +71,24 @@ class _PoolLaunches:
             is_zone_undecided = is_zone_undecided or decides_zone(records[0], choice)
 
     # Which boots go together
+
+    def _jobs_of_node(self, name: str) -> list[_Job]:
+        jobs = [(job, 0) for job in self._cluster.nodes[name].given_to]
+        if assignment := self._placed.get(name):
+            jobs.append((assignment.job, assignment.task))
+        return jobs
+
+    def _find_nodes_of_job(self, job: _Job) -> list[NodeRecord]:
+        """In this pool."""
+        cluster, (job_id, task) = self._cluster, job
+        given = (
+            []
+            if task
+            else [each.name for each in cluster.records_given_to(job_id) if each.pool == self._pool]
+        )
+        names = list({*given, *self._placed_on.get(job, ())})
+        cluster.settings.sort_nodes(names)
+        return [cluster.records[name] for name in names]
 
     def _with_its_job(self, record: NodeRecord) -> NodeRecord:
         """A boot that was decided for `min_nodes`, or for a small job, joins a multi-node job that has got its node."""
@@ -94,8 +110,8 @@ class _PoolLaunches:
         is_alone = name in self._placed and not self._placed[name].together  # as each task of an array may be
         if is_alone and not self._cluster.nodes[name].given_to:
             return None
-        jobs = [job for job in self._jobs_of_node[name] if len(self._nodes_of_job[job]) > 1]
-        return max(jobs, key=lambda job: len(self._nodes_of_job[job]), default=None)
+        jobs = [job for job in self._jobs_of_node(name) if len(self._nodes_of_job(job)) > 1]
+        return max(jobs, key=lambda job: len(self._nodes_of_job(job)), default=None)
 
     def _is_whole(self, record: NodeRecord) -> bool:
         if record.is_in_launch_check and _machine(record).together:
@@ -112,8 +128,8 @@ class _PoolLaunches:
 
     def _nodes_of_its_job(self, record: NodeRecord) -> list[NodeRecord]:
         """By this pass's placement, which may number the tasks of an array differently from the one that booted it."""
-        own = [job for job in self._jobs_of_node[record.name] if job[0] == _machine(record).job]
-        return self._nodes_of_job[own[0]] if own else []
+        own = [job for job in self._jobs_of_node(record.name) if job[0] == _machine(record).job]
+        return self._nodes_of_job(own[0]) if own else []
 
     # Where and when
 

@@ -2,23 +2,17 @@
 
 from collections.abc import Container, Iterable, Iterator, Mapping, Set
 
-from nodeops.model import Cause, MachineRecord, NodeRecord
+from nodeops.model import Cause, MachineRecord, NodeRecord, Queue
 from nodeops.model.lifecycle import State
-from nodeops.packing.interface import Offer, Tier
+from nodeops.packing.interface import Offer
 from nodeops.plan.budgets.caps import Caps
-from nodeops.plan.resize.pool_nodes import NOT_OURS, SHUTTING_DOWN, sort_nodes
+from nodeops.plan.resize.offers import make_offers
+from nodeops.plan.resize.pool_nodes import SHUTTING_DOWN, sort_nodes
 from nodeops.plan.state import pool_health
 from nodeops.plan.state.cluster import Cluster
 from nodeops.plan.state.limits import PoolUsage, find_headroom, headroom_under_max_nodes
 from nodeops.rules import shutdowns
 from nodeops.rules.modes.replacements import timeout_factor
-
-_TIERS = {
-    State.IDLE: Tier.ON,
-    State.BUSY: Tier.ON,
-    State.BOOTING: Tier.BOOTING,
-    State.DRAINING: Tier.DRAINING,
-}
 
 
 class Scaler:
@@ -102,33 +96,9 @@ class Scaler:
         shortage = headroom.first_shortage(boots)
         return shortage.limit if shortage else None
 
-    def offers(self) -> list[Offer]:
-        """Every node of the scheduler's, ours or not, for the packing to place jobs on."""
-        cluster = self.cluster
-        nodes, records, pool_of = cluster.nodes, cluster.records, cluster.settings.pool_of
-        unavailable = {name: why for each in self.pools.values() for name, why in each.unavailable.items()}
-        offers = []
-        for name, node in nodes.items():
-            pool, why_not = pool_of.get(name), unavailable.get(name)
-            if pool is None or why_not == NOT_OURS:
-                is_usable = node.up and not node.drained
-                offers.append(
-                    Offer(node, None, Tier.ON) if is_usable else Offer(node, None, Tier.UNAVAILABLE, "down")
-                )
-            elif why_not:
-                will_be_off = why_not == SHUTTING_DOWN and not records[name].must_not_boot
-                is_gone = will_be_off and not records[name].has_machine
-                offers.append(Offer(node, pool, Tier.UNAVAILABLE, why_not, "", will_be_off, is_gone))
-            elif machine := (record := records[name]).machine:
-                offers.append(Offer(node, pool, _TIERS[record.state], "", machine.job))
-        # The pass leaves these alone, yet a job that only they fit is not impossible.
-        all_nodes = cluster.snapshot.scheduler.nodes
-        for name in sorted(cluster.lists.at_old_provider & all_nodes.keys()):
-            offers.append(Offer(all_nodes[name], None, Tier.UNAVAILABLE, "left at an old provider"))
-        off = Tier.OFF
-        for pool, pool_nodes in self.pools.items():
-            offers += [Offer(nodes[name], pool, off) for name in pool_nodes.off]
-        return offers
+    def offers(self, queue: Queue | None = None) -> list[Offer]:
+        """The nodes to place jobs on. If they are only for this queue, off nodes that it cannot need are left out."""
+        return make_offers(self.cluster, self.pools, queue)
 
     # Changes that check the limits and the breaker first
 

@@ -44,9 +44,8 @@ def boot_requested_nodes(scaler: Scaler, hold_back: HoldBack) -> AnsweredRequest
         elif _can_boot(scaler, record, node):
             requests[job, "" if job else record.name].append(record)
 
-    allocated = _nodes_by_job(cluster) if requests else {}
     for (job, _), records in requests.items():
-        nodes_of_job = allocated.get(job, [])
+        nodes_of_job = cluster.records_given_to(job)
         if why := _hold_back(cluster, job, records, hold_back):
             # The job is not requeued, since Slurm would power up another node for it at once.
             answered.held_back.update(record.name for record in records)
@@ -65,14 +64,6 @@ def boot_requested_nodes(scaler: Scaler, hold_back: HoldBack) -> AnsweredRequest
                 _boot(scaler, job, records, together=len(records) > 1 or len(nodes_of_job) > 1)
             )
     return answered
-
-
-def _nodes_by_job(cluster: Cluster) -> dict[str, list[NodeRecord]]:
-    found = defaultdict(list)
-    for record, node, _ in cluster.managed_nodes():
-        for job in node.given_to:
-            found[job].append(record)
-    return found
 
 
 def _why_must_start_over(

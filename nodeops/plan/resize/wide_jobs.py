@@ -108,8 +108,8 @@ class WideJobs:
 
     def _count_missed_turns(self, placement: Placement) -> None:
         """A turn is missed if the job had all its nodes, and now waits for some again."""
-        for job in {each.job for each in self._protected}:
-            turn = self.turns.get(job) or WideJobTurn(self._pending.by_id[job].pending)
+        for job, pending in {each.job: each.pending for each in self._protected}.items():
+            turn = self.turns.get(job) or WideJobTurn(pending)
             self.turns[job] = WideJobTurn(turn.pending, missed=turn.missed + turn.has_come)
             if turn.has_come:
                 self._cluster.look_again_at(self._cluster.now)  # in case that was its last

@@ -12,8 +12,9 @@ class ZoneChooser:
         self._cluster = cluster
         self._one_zone = must_keep_to_one_zone(cluster.settings, pool)
         self._full_zones = zones.full_zones(cluster, pool)
-        self._zone_of_pool = zones.zone_of_pool(cluster, pool) if self._one_zone else ""
-        self._commonest_zone = zones.commonest_zone(zones.machines_in_use(cluster, pool))
+        in_use = zones.machines_in_use(cluster, pool) if self._one_zone else []
+        self._zone_of_pool = zones.zone_of_pool(cluster, pool, in_use)
+        self._commonest_zone = zones.commonest_zone(in_use)
 
     def for_single_boot(self, record: NodeRecord) -> ZoneChoice:
         if self._one_zone:

@@ -107,6 +107,13 @@ class Cluster:
     def pending(self) -> PendingJobs:
         return PendingJobs(self.snapshot.scheduler, self.steady, self.names_in_no_pool)
 
+    def records_given_to(self, job: str) -> list[NodeRecord]:
+        """Of the managed nodes that the scheduler has given to a job, in the order of the settings."""
+        given = self.pending.nodes_given_to.get(job, ())
+        names = [name for name in given if name in self.settings.pool_of and name in self.nodes]
+        self.settings.sort_nodes(names)
+        return [self._records[name] for name in names]
+
     def why_protected(self, record: NodeRecord) -> str | None:
         """What forbids nodeops to stop this node by itself, or None."""
         if why := self.stale_pools.get(record.pool):

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from functools import cached_property, lru_cache
 
 from msgspec import json
@@ -60,6 +60,27 @@ class PendingJobs:
         """The numbers of the jobs that hold a node."""
         ids = {job.id for node in self.nodes_with_jobs for job in node.jobs}
         return set(map(job_number, ids))
+
+    @cached_property
+    def nodes_given_to(self) -> dict[str, list[str]]:
+        """By job, in no particular order: the nodes that the scheduler has allocated to it, or plans it on."""
+        found: dict[str, list[str]] = {}
+        for node in (*map(self._view.nodes.__getitem__, self._steady.busy()), *self._unsteady_nodes()):
+            for job in node.given_to:
+                found.setdefault(job, []).append(node.name)
+        return found
+
+    def keys_and_owners(self, jobs: Container[str]) -> dict[str, tuple[str, str]]:
+        """By id, for those of some jobs that are in `by_id`. For many at once, this is quicker than that index."""
+        found = {}
+        for group in self._view.queue.groups:
+            of_owner: dict[str, tuple[str, str]] = {}
+            for job in group.jobs:
+                if job.id in jobs:
+                    if job.owner not in of_owner:
+                        of_owner[job.owner] = (similar_key(group, job.owner), job.owner)
+                    found[job.id] = of_owner[job.owner]
+        return found
 
     def key_of(self, job: str) -> str:
         return similar_key(self.group_of[job], self.by_id[job].owner)

@@ -10,9 +10,10 @@ Time alone makes no node unsteady. So the simulator hands one `SteadyNodes` to p
 removes the nodes that have changed.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import chain, filterfalse
 
+from nodeops.model import SchedulerNode
 from nodeops.model.lifecycle import State
 from nodeops.settings import Settings
 
@@ -28,6 +29,9 @@ class SteadyNodes:
         }
         self._others = list(settings.pool_of)
         self._removed: list[str] = []  # and not yet in `_others`
+        # By pool: the kinds of its off nodes, and the nodes that have become steady since those were looked at.
+        self._kinds: dict[str, set[object]] = {}
+        self._newly_off: dict[str, set[str]] = {}
 
     def in_pool(self, pool: str) -> dict[State, dict[str, None]]:
         """The off and the idle ones are in the order of the settings."""
@@ -35,6 +39,14 @@ class SteadyNodes:
 
     def busy(self) -> Iterator[str]:
         return chain.from_iterable(nodes[State.BUSY] for nodes in self._by_pool.values())
+
+    def kinds_of_off_nodes(self, pool: str, nodes: Mapping[str, SchedulerNode]) -> set[object]:
+        """It may also have the kinds of those that were off in earlier passes."""
+        off = self._by_pool[pool][State.OFF]
+        kinds = self._kinds.setdefault(pool, set())
+        kinds.update([nodes[name].kind for name in self._newly_off.get(pool, off) if name in off])
+        self._newly_off[pool] = set()
+        return kinds
 
     def others(self) -> list[str]:
         """The nodes of all pools that are not steady, in the order of the settings. A later change spares this list."""
@@ -54,6 +66,8 @@ class SteadyNodes:
 
     def _add(self, pool: str, state: State, names: list[str]) -> None:
         self._state_of.update(dict.fromkeys(names, state))
+        if pool in self._newly_off and state is State.OFF:
+            self._newly_off[pool].update(names)
         nodes = self._by_pool[pool][state]
         if nodes and state is not State.BUSY:
             names = [*nodes, *names]

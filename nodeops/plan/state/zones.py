@@ -14,7 +14,7 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from nodeops.model import Cause, NodeRecord
-from nodeops.model.lifecycle import ON
+from nodeops.model.lifecycle import ON, State
 from nodeops.plan.state.cluster import Cluster
 from nodeops.rules.recycling import is_outdated
 
@@ -35,8 +35,13 @@ def commonest_zone(records: Iterable[NodeRecord]) -> str:
 
 def machines_in_use(cluster: Cluster, pool: str) -> list[NodeRecord]:
     """Those that are on or on their way, and not being shut down for good."""
-    records = (cluster.records[name] for name in cluster.settings.pools[pool].nodes if name in cluster.nodes)
-    return [record for record in records if record.state in ON or record.is_draining_for(Cause.IDLE)]
+    steady = cluster.steady.in_pool(pool)
+    names = [*steady[State.IDLE], *steady[State.BUSY]]
+    for record, _, _ in cluster.managed_nodes_except_steady():
+        if record.pool == pool and (record.state in ON or record.is_draining_for(Cause.IDLE)):
+            names.append(record.name)
+    cluster.settings.sort_nodes(names)
+    return [cluster.records[name] for name in names]
 
 
 def can_take_other_jobs(cluster: Cluster, record: NodeRecord) -> bool:
@@ -44,15 +49,15 @@ def can_take_other_jobs(cluster: Cluster, record: NodeRecord) -> bool:
     return not (cluster.settings.pools[record.pool].exclusive and cluster.nodes[record.name].busy)
 
 
-def zone_of_pool(cluster: Cluster, pool: str) -> str:
-    """The zone whose machines take new jobs, or empty if there is none yet.
+def zone_of_pool(cluster: Cluster, pool: str, in_use: list[NodeRecord]) -> str:
+    """The zone whose machines take new jobs, or empty if there is none yet. `in_use` is from `machines_in_use`.
 
     Outdated machines do not count, since the new `launch` may not allow their zone.
     """
     settings = cluster.settings.pools[pool]
     placed = [
         (record, record.machine)
-        for record in machines_in_use(cluster, pool)
+        for record in in_use
         if record.machine
         and zone_of(record)
         and can_take_other_jobs(cluster, record)

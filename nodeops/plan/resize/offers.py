@@ -1,0 +1,89 @@
+"""Puts the scheduler's nodes, ours or not, to the packing."""
+
+import sys
+from collections.abc import Mapping
+from itertools import islice
+
+from nodeops.model import Queue
+from nodeops.model.lifecycle import State
+from nodeops.packing.interface import Offer, Tier
+from nodeops.plan.resize.pool_nodes import NOT_OURS, SHUTTING_DOWN, PoolNodes
+from nodeops.plan.state.cluster import Cluster
+
+_TIERS = {
+    State.IDLE: Tier.ON,
+    State.BUSY: Tier.ON,
+    State.BOOTING: Tier.BOOTING,
+    State.DRAINING: Tier.DRAINING,
+}
+_ALL = sys.maxsize
+_MORE_THAN_NEEDED = 50  # for the extra nodes of `packing.finish.scheduler_order`
+
+
+def make_offers(cluster: Cluster, pools: Mapping[str, PoolNodes], queue: Queue | None) -> list[Offer]:
+    """Given a queue, a pool of 10,000 like nodes offers only the first off ones: more than those jobs could use."""
+    offers = _offers_that_are_not_off(cluster, pools)
+    nodes, off = cluster.nodes, Tier.OFF
+    enough = (
+        _enough_off_nodes(queue, most=max(len(each.off) for each in pools.values()))
+        if queue and pools
+        else _ALL
+    )
+    for pool, of_pool in pools.items():
+        count = enough if enough < len(of_pool.off) and _are_alike(cluster, pool, of_pool.off) else _ALL
+        offers += [Offer(nodes[name], pool, off) for name in islice(of_pool.off, count)]
+    return offers
+
+
+def _offers_that_are_not_off(cluster: Cluster, pools: Mapping[str, PoolNodes]) -> list[Offer]:
+    nodes, records, pool_of = cluster.nodes, cluster.records, cluster.settings.pool_of
+    unavailable = {name: why for each in pools.values() for name, why in each.unavailable.items()}
+    names = [
+        name for each in pools.values() for name in (*each.busy, *each.idle, *each.booting, *each.draining)
+    ]
+    names += unavailable
+    cluster.settings.sort_nodes(names)
+    offers = []
+    for name in (*filter(nodes.__contains__, cluster.names_in_no_pool), *names):
+        node, pool, why_not = nodes[name], pool_of.get(name), unavailable.get(name)
+        if pool is None or why_not == NOT_OURS:
+            is_usable = node.up and not node.drained
+            offers.append(
+                Offer(node, None, Tier.ON) if is_usable else Offer(node, None, Tier.UNAVAILABLE, "down")
+            )
+        elif why_not:
+            will_be_off = why_not == SHUTTING_DOWN and not records[name].must_not_boot
+            is_gone = will_be_off and not records[name].has_machine
+            offers.append(Offer(node, pool, Tier.UNAVAILABLE, why_not, "", will_be_off, is_gone))
+        elif machine := (record := records[name]).machine:
+            offers.append(Offer(node, pool, _TIERS[record.state], "", machine.job))
+    # The pass leaves these alone, yet a job that only they fit is not impossible.
+    all_nodes = cluster.snapshot.scheduler.nodes
+    for name in sorted(all_nodes.keys() & cluster.lists.at_old_provider):
+        offers.append(Offer(all_nodes[name], None, Tier.UNAVAILABLE, "left at an old provider"))
+    return offers
+
+
+def _enough_off_nodes(queue: Queue, most: int) -> int:
+    """Of one kind. It stops counting at `most`.
+
+    That is twice what the jobs could use at once, since later jobs may have to keep off the nodes of a wide one.
+    """
+    count = _MORE_THAN_NEEDED
+    for group in queue.groups:
+        shape = group.parts[0]
+        # The parts of a job are placed in an order that depends on how many nodes fit each.
+        if count >= most or len(group.parts) > 1 or shape.required or shape.excluded:
+            return _ALL
+        widest = max(shape.nodes, shape.max_nodes, shape.tasks, *(gres.count for gres in shape.gres_per_job))
+        count += 2 * widest * sum([job.count for job in group.jobs])
+    return count
+
+
+def _are_alike(cluster: Cluster, pool: str, off: Mapping[str, None]) -> bool:
+    nodes = cluster.nodes
+    unsteady = {nodes[name].kind for name in cluster.steady.others() if name in off}
+    if len(cluster.steady.kinds_of_off_nodes(pool, nodes) | unsteady) == 1:
+        return True
+    first = nodes[next(iter(off))].kind
+    return all(nodes[name].kind == first for name in off)
