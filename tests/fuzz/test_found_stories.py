@@ -52,3 +52,11 @@ def test_no_pass_is_skipped_in_which_a_boot_comes_to_fit_just_before_a_budget_re
     world = start(Site(pools={"a": Pool(price=2)}, scheduler="oar", keep_alive=1, budget=0.6))
     world.wait(1500)
     assert "withheld from the scheduler by budget" in world.service.plan.notes["a0"]
+
+
+def test_no_pass_is_skipped_in_which_a_job_behind_a_wide_one_gains_or_loses_its_timer(start):
+    world = start(Site(pools={"a": Pool(size=3, cpus=2, ready=True)}))
+    world.submit(nodes=2, seconds=15)
+    world.submit()
+    world.submit_wide_between_others("", 2, 90)
+    world.finish()

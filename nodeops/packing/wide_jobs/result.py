@@ -29,6 +29,7 @@ def waiting_for_busy_nodes(turn: Turn, attempt: Attempt, used: Mapping[str, Assi
         starts_in=turn.starts_in,
         longest_backfill=max(in_time, default=0),
         fits_nodes_up=nodes_up >= len(turn.nodes),
+        limits_at={job.ends_at for node in turn.nodes.values() for job in node.offer.node.jobs},
     )
 
 

@@ -148,8 +148,7 @@ class WideJobs:
         cluster = self._cluster
         if wide_job.longest_backfill:
             cluster.look_again_at(cluster.now + starts_in - wide_job.longest_backfill)
-        ends = {job.ends_at for name in wide_job.nodes for job in cluster.nodes[name].jobs}
-        for ends_at in ends:
+        for ends_at in wide_job.limits_at:
             if ends_at + OVERDUE_SECONDS > cluster.now:
                 # Once it is past its limit, the nodes of any other job that reaches its own may be chosen instead.
                 cluster.look_again_at(max(ends_at, cluster.now))
