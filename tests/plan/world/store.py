@@ -41,7 +41,9 @@ class MemoryStore:
         )
         self.errors = SimpleNamespace(add=lambda kind, where="", count=1: None)
         self.triggers = SimpleNamespace(request=lambda name, at=0: None)
-        self.launches = SimpleNamespace(put_once=lambda launch: launches.setdefault(launch.key, launch))
+        self.launches = SimpleNamespace(
+            put_once=lambda launch: launches.setdefault(launch.key, launch), end=lambda launch: None
+        )
         self.views = SimpleNamespace(
             polls=lambda: self.polls, scheduler=lambda: self.view, machines=lambda names: self.machines
         )
