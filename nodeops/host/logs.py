@@ -51,12 +51,28 @@ class OneLine(logging.Formatter):
         return json.dumps(line)
 
 
+class _DropsUnwritableLines(logging.Handler):
+    """On a full disk, logging would report each failure with a traceback, and Celery would log those in turn."""
+
+    def handleError(self, record: logging.LogRecord) -> None:
+        if not isinstance(sys.exception(), OSError):
+            super().handleError(record)
+
+
+class _ToStream(_DropsUnwritableLines, logging.StreamHandler):  # type: ignore[type-arg]
+    pass
+
+
+class _ToFile(_DropsUnwritableLines, WatchedFileHandler):
+    pass
+
+
 def configure(form: LogFormat, level: int = logging.INFO, file: str | None = None) -> logging.Handler:
     """Send all that this process logs, warns of or dies from to stderr, or to `file`.
 
     Libraries are heard from their warnings up, unless `level` is DEBUG.
     """
-    handler = WatchedFileHandler(file, encoding="utf-8") if file else logging.StreamHandler(sys.__stderr__)
+    handler = _ToFile(file, encoding="utf-8") if file else _ToStream(sys.__stderr__)
     handler.setFormatter(OneLine(form))
     others = level if level <= logging.DEBUG else max(level, logging.WARNING)
     logging.basicConfig(handlers=[handler], level=others, force=True)

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -43,3 +44,20 @@ def test_json_gives_an_event_its_fields():
     event, *_, crash = map(json.loads, logged("json").splitlines())
     assert (event["level"], event["node"], event["pool"], event["reason"]) == ("info", "n1", "small", HOSTILE)
     assert crash["traceback"].endswith(f"ValueError: {HOSTILE}")
+
+
+@pytest.mark.parametrize("file", [None, "/dev/full"])
+def test_on_a_full_disk_a_line_is_dropped_without_a_traceback(file):
+    # Celery, too, puts something of its own in sys.stderr.
+    program = f"""
+import logging, sys
+from nodeops.host import logs
+logs.configure("text", file={file!r})
+sys.stderr = sys.stdout
+logging.getLogger("nodeops").info("lost")
+print("goes on")
+logging.getLogger("nodeops").info("%d", "a mistake of ours")
+"""
+    with Path("/dev/full").open("w") as full:
+        done = subprocess.run([sys.executable, "-c", program], stdout=subprocess.PIPE, stderr=full, text=True)
+    assert done.stdout.startswith("goes on\n--- Logging error ---") and "No space" not in done.stdout
