@@ -50,13 +50,11 @@ class Sightings:
         return self.snapshot.machines.get(provider) is not None
 
     def lists_known_until(self) -> float:
-        times = [self.now]
-        for name, provider in self.settings.providers.items():
-            if self.can_list(name):
-                # No record tells of a start from just before a loss of data, and a list may be slow to show it.
-                lag = provider.list_lag if name in self._rebuilding else 0
-                times.append(max(self.listed_at.get(name, 0) - lag, 0))
-        return min(times)
+        listing = [name for name in self.settings.providers if self.can_list(name)]
+        # After a loss of data, no record tells of a machine that a list lacks, or is slow to show.
+        if self._rebuilding.intersection(listing):
+            return 0
+        return min([self.now, *(self.listed_at.get(name, 0) for name in listing)])
 
     def listed_as_on(self, known_ids: Container[str]) -> list[tuple[str, Machine]]:
         """Each with its provider, and only once, although two providers may see the same cloud."""
@@ -164,7 +162,7 @@ class Sightings:
         machine = record.machine if record else None
         if machine and machine.sent_at and not (machine.listed and provider in self._listed_before):
             return machine.sent_at
-        if provider not in self._listed_before:
+        if provider not in self._listed_before or provider in self._rebuilding:
             return machine.started_at if machine else self._start_after_a_loss(listed.node)
         # Someone else has switched it on since the last list.
         booted_at = self._booted_at(listed.node)

@@ -145,6 +145,20 @@ def test_a_machine_is_booked_through_a_loss_of_redis_even_if_a_pass_comes_before
     assert world.total() == about(world.true_total()) and world.total() > 900
 
 
+@pytest.mark.parametrize("kind", ["cloud", "servers"])
+@pytest.mark.parametrize("loss", ["empty_redis", "restore"])
+def test_a_machine_is_booked_through_a_loss_of_redis_even_if_the_first_lists_are_blank(start, kind, loss):
+    world = start(site=site(kind))
+    world.run_job(), world.settle()
+    world.back_up()
+    world.wait(2 * TICK)
+    getattr(world, loss)()
+    with patch.object(world.providers["p"], "_list", return_value=[]):
+        world.wait(3 * TICK)
+    world.wait(300), world.settle()
+    assert world.total() == about(world.true_total())
+
+
 def test_a_node_that_changes_its_pool_is_booked_in_each_for_its_own_time(start):
     world = start()
     world.run_job()
