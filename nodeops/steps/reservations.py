@@ -10,6 +10,8 @@ _SECONDS_BETWEEN_WARNINGS = 600
 def update_reservations(context: Context) -> None:
     """It takes what to reserve from the store and not from its message, so a late message does no harm."""
     store, settings = context.store, context.settings
+    if SCHEDULER not in store.views.polls():
+        return  # Redis has just lost its data, and with it what to reserve. Those of the budgets must stay.
     with store.lock("reservations") as has_lock:
         if not has_lock:
             store.triggers.request(SCHEDULER)  # its holder may be acting on an earlier pass

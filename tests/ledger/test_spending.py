@@ -8,6 +8,7 @@ import pytest
 from nodeops.admin import preview
 from nodeops.ledger import database
 from nodeops.steps import reconcile
+from nodeops.steps.reservations import update_reservations
 from nodeops.store import BOOKING, PASS
 from tests.fuzz.site import Pool, Site
 from tests.fuzz.world import TICK
@@ -128,3 +129,12 @@ def test_a_preview_has_it_too(start, redis_is):
     ):
         preview.preview(context.settings)
     assert plan.call_args.args[0].spending.by_budget["all"].in_period == about(true_so_far(world))
+
+
+def test_a_message_from_before_a_loss_of_redis_does_not_delete_a_budgets_reservation(start):
+    world = start(budgets={"all": {"amount": 10_000}})
+    world.run_job(seconds=100, limit=600)
+    assert world.scheduler.reserved_by_nodeops()
+    world.empty_redis()
+    update_reservations(world.context)
+    assert world.scheduler.reserved_by_nodeops()

@@ -18,6 +18,7 @@ from nodeops.plan.budgets.balance import NO_LIMIT, Balance, Cost, up_at
 from nodeops.plan.budgets.caps import Caps
 from nodeops.plan.state.cluster import Cluster
 from nodeops.rules.modes import mode_of
+from nodeops.rules.staleness import is_rebuilding
 
 # Few and round, so that the reservation seldom changes.
 _STEPS = (
@@ -90,9 +91,12 @@ def _open_nodes(cluster: Cluster, cap: Balance, withheld: Set[str]) -> Counter[t
     found: Counter[tuple[float, float, float]] = Counter()
     for pool in cap.price_of_pool:
         settings = cluster.settings.pools[pool]
+        # After a loss of data every record says `off` for minutes, although its machine may be on.
+        snapshot = cluster.snapshot
+        may_be_on = is_rebuilding(snapshot.polls, snapshot.lost_at, settings.provider, cluster.settings)
         for name in settings.nodes:
             record = cluster.records[name]
             # Under power saving, Slurm gives jobs to off nodes too.
-            if record.state in _OPEN or (settings.scheduler_chooses and name not in withheld):
+            if record.state in _OPEN or may_be_on or (settings.scheduler_chooses and name not in withheld):
                 found[cap.price_of(name), cap.paid_until.get(name, cluster.now), up_at(cluster, record)] += 1
     return found

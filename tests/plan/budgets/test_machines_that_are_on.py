@@ -1,9 +1,11 @@
 """Slurm may start any job on a node that is on, and an idle one costs money too."""
 
 import pytest
+from msgspec.structs import replace
 
 from nodeops.model import SCHEDULER, Cause, Hold, Poll, Work
 from nodeops.model.lifecycle import State
+from nodeops.plan import plan
 from tests.plan.budgets.budgeted import RENEWAL, BudgetScene, PowerSavingBudgetScene, lasting
 from tests.plan.resize.test_known_demand import beginning_in
 from tests.plan.scene import HOUR
@@ -38,6 +40,14 @@ def test_the_limit_stays_while_the_last_node_is_being_drained():
 
 def test_under_power_saving_the_off_nodes_are_open_too():
     assert set(PowerSavingBudgetScene(price_per_hour=1).budget(100).run().reserved.values()) == {DAY}
+
+
+def test_after_a_loss_of_redis_every_node_counts_as_open_until_the_records_are_rebuilt():
+    scene = BudgetScene(a={"size": 2}).budget(100)
+    assert scene.run().reserved == {}
+    snapshot = replace(scene.snapshot(), lost_at=scene.now - 1)
+    (reserved,) = plan(snapshot, scene.settings, scene.now).planner_state.reserved
+    assert (reserved.nodes, reserved.longest_job) == (("a0", "a1"), 2 * DAY)
 
 
 def test_the_limit_stays_while_slurm_cannot_be_read():
