@@ -61,7 +61,9 @@ def job_runs(table: JobTable, nodes: Mapping[str, SchedulerNode], config: Config
 
 def _shows_a_run(state: str, placement: Placement) -> bool:
     if state == "COMPLETING":
-        return not placement.shows_next_run and placement.first_host not in ("", "n/a")
+        # One that was requeued as its launch failed loses its times, if it is slow to leave a dead node.
+        has_times = "N/A" not in (placement.start, placement.end)
+        return has_times and not placement.shows_next_run and placement.first_host not in ("", "n/a")
     # A job that was cancelled while it was pending has a start and an end, but no nodes.
     return bool(placement.hosts)
 

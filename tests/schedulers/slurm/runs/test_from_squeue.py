@@ -10,6 +10,8 @@ import pytest
 from nodeops.model import NO_TIME_LIMIT, JobRun
 from nodeops.sandbox import PrivateSlurm
 from nodeops.schedulers.slurm import Slurm
+from nodeops.schedulers.slurm.jobs.squeue import Placement
+from nodeops.schedulers.slurm.runs import from_squeue
 from nodeops.settings.schedulers import SlurmSettings
 from tests.schedulers.slurm.runs.rig import CONF, FILES, RunsRig, after_seconds
 from tests.slurm_version import slurm_version
@@ -148,6 +150,12 @@ def test_a_completing_job_has_its_last_end_and_share_and_later_all_its_nodes(rig
     ended = rig.run_of(job)
     assert (ended.nodes, ended.ended_at) == (("n1", "n2"), completing.ended_at)
     assert ended.share == completing.share == 0.5
+
+
+def test_a_completing_job_that_has_lost_its_times_shows_no_run():
+    placement = Placement(hosts="n1", first_host="n1", restarts="1", start="10", end="20", time_used="0:10")
+    assert from_squeue._shows_a_run("COMPLETING", placement)
+    assert not from_squeue._shows_a_run("COMPLETING", placement._replace(start="N/A", end="N/A"))
 
 
 def test_a_job_that_waits_only_for_the_controllers_epilog_still_has_its_node_and_share(rig):
