@@ -117,6 +117,8 @@ class Api:
             reply: _Reply = connection.request(
                 f"{url.path}/", method="POST", data=body, headers=_FORM, retry_failed=False
             )
+        # Its socket stays open for as long as libcloud has the response, which would be until a garbage collection.
+        connection.connection.response = None
         return reply
 
 
