@@ -45,6 +45,7 @@ broker_connection_max_retries = None
 broker_connection_retry_on_startup = True
 # Or a worker exits whenever Redis refuses a write, as it does when it is full or has become a replica.
 broker_channel_error_retry = True
+worker_pool = "tasks.prefork:Pool"
 worker_consumer = "tasks.consumer:Consumer"
 
 task_queues: dict[str, dict[str, str]] = {

@@ -29,6 +29,7 @@ from tasks.logs import take_over_logs
 for _name in CELERY_OVERRIDES:
     os.environ.pop(_name, None)
 
+TRANSPORT_ALIASES["redis"] = TRANSPORT_ALIASES["rediss"] = "tasks.transport:Transport"
 TRANSPORT_ALIASES["sentinel"] = "tasks.sentinel:Transport"
 
 app = Celery("nodeops")

@@ -6,7 +6,7 @@ import warnings
 
 import celeryconfig
 from tasks.celery import app
-from tasks.pool import GrowingPool
+from tasks.growing_pool import GrowingPool
 
 # From this size on, a worker keeps all its children. Their memory is little beside the work to fill their caches.
 _LARGE_SITE_NODES = 100

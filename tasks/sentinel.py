@@ -1,7 +1,6 @@
 """kombu's transport for Redis Sentinel, with the store's way of finding and following the primary."""
 
 from functools import cache
-from typing import Any
 
 from kombu.transport import redis as kombu_redis
 from redis.sentinel import SentinelConnectionPool
@@ -9,6 +8,7 @@ from redis.sentinel import SentinelConnectionPool
 import celeryconfig
 from nodeops.formats.sentinel_url import SentinelUrl
 from nodeops.store.sentinel import PrimaryConnection, PrimaryTlsConnection, Sentinels
+from tasks import transport
 
 
 @cache
@@ -16,16 +16,9 @@ def _sentinels() -> Sentinels:
     return Sentinels(SentinelUrl(celeryconfig.settings.redis_address))
 
 
-class Channel(kombu_redis.SentinelChannel):
+class Channel(transport.Channel, kombu_redis.SentinelChannel):
     connection_class = PrimaryConnection
     connection_class_ssl = PrimaryTlsConnection  # type: ignore[assignment]
-
-    def _get_pool(self, asynchronous: bool = False) -> Any:
-        if self.closed:
-            # kombu reconnected while it declared the queue, but sends on the channel that it had before.
-            # This error makes it try again; its own would be an AttributeError.
-            raise ConnectionError("the channel was closed")
-        return super()._get_pool(asynchronous)  # type: ignore[no-untyped-call]
 
     def _sentinel_managed_pool(self, asynchronous: bool = False) -> SentinelConnectionPool:
         return _sentinels().pool(self._connparams(asynchronous))  # type: ignore[no-untyped-call]

@@ -85,9 +85,14 @@ def test_a_frozen_beat_is_not_blamed_on_the_providers_worker(make_cluster):
 def test_a_process_that_cannot_start_is_named_until_it_can(make_cluster):
     cluster = make_cluster()
     host, port = cluster.settings.web.listen.split(":")
+
+    def listen_once_its_last_thread_is_gone():
+        with suppress(OSError):
+            return socket.create_server((host, int(port)))
+
     with frozen(cluster.process.pid):
         cluster.kill("web")
-        other_listener = socket.create_server((host, int(port)))
+        other_listener = cluster.wait(listen_once_its_last_thread_is_gone)
     with other_listener:
         cluster.wait(lambda: "the web process keeps exiting" in said(cluster, "status"))
         assert "the web process keeps exiting" in said(cluster, "check")

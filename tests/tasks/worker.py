@@ -13,11 +13,11 @@ from tests.waiting import wait_for
 PROGRAM = """
 import os, signal, time
 from pathlib import Path
-import tasks.pool, tasks.roles
+import tasks.growing_pool, tasks.roles
 from billiard import current_process
 from tasks.celery import task
 
-tasks.pool._SECONDS_BETWEEN_SHRINKS = 0.5
+tasks.growing_pool._SECONDS_BETWEEN_SHRINKS = 0.5
 
 @task()
 def hold(name):
@@ -28,20 +28,18 @@ def hold(name):
     while not Path(f"{name}.go").exists():
         time.sleep(0.05)
     Path(f"{name}.ended").touch()
-
-tasks.roles.run("providers")
 """
 
 
 class Worker:
-    def __init__(self, settings):
+    def __init__(self, settings, more_code=""):
         self._folder, self._queue = settings.path.parent, settings.provider_queue
         self._log = self._folder / "worker.log"
         self._sender = Celery(broker=settings.redis_url, set_as_current=False)
         self._sender.conf.broker_transport_options = {"global_keyprefix": "nodeops:lab:celery:"}
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
-                [sys.executable, "-c", PROGRAM],
+                [sys.executable, "-c", f"{PROGRAM}{more_code}\ntasks.roles.run('providers')"],
                 cwd=self._folder,
                 env=os.environ | {"NODEOPS_CONFIG": str(settings.path)},
                 stdout=log,
@@ -65,7 +63,10 @@ class Worker:
     def send(self, *names, **options):
         """A task for each name, which runs until `release`."""
         for name in names:
-            self._sender.send_task("nodeops.hold", (name,), queue=self._queue, **options)
+            self.send_task("hold", name, **options)
+
+    def send_task(self, task, *arguments, **options):
+        self._sender.send_task(f"nodeops.{task}", arguments, queue=self._queue, **options)
 
     def runs(self, name):
         """The child of each time that the task began."""
@@ -77,9 +78,15 @@ class Worker:
         """Counted from 1, in the order in which the worker made them."""
         return int((self._folder / f"{name}.child").read_text())
 
-    def wait_until_idle(self):
-        """A task has ended for the worker a little later than for its child."""
-        wait_for(lambda: list((self._sender.control.inspect(limit=1).active() or {}).values()) == [[]])
+    def inspect(self, kind):
+        """Its "active" tasks, or those that are "reserved" and have not begun."""
+        (tasks,) = getattr(self._sender.control.inspect(limit=1, timeout=30), kind)().values()
+        return tasks
+
+    def restart(self, redis):
+        connections = self.log().count("Connected to")
+        redis.restart()
+        wait_for(lambda: self.log().count("Connected to") > connections)
 
     def hold(self, *names, **options):
         self.send(*names, **options)

@@ -48,10 +48,11 @@ def test_it_grows_to_its_limit_and_shrinks_to_its_oldest_child_without_a_word(wo
 
 
 def test_it_shrinks_around_a_task_that_still_runs(worker):
+    oldest = worker.children()
     worker.hold(*names("short", 3))
     worker.hold("long")
     worker.release(*names("short", 3))
-    wait_for(lambda: worker.children() == set(worker.runs("long")))
+    wait_for(lambda: worker.children() == oldest | set(worker.runs("long")))
     worker.release("long")
     assert len(worker.runs("long")) == 1
 
@@ -87,9 +88,7 @@ def test_growing_and_shrinking_leaves_no_descriptor_open(worker):
 
 
 def test_it_still_grows_to_its_limit_and_shrinks_after_redis_has_restarted(worker, redis):
-    connections = worker.log().count("Connected to")
-    redis.restart()
-    wait_for(lambda: worker.log().count("Connected to") > connections)
+    worker.restart(redis)
     worker.hold(*names("after", 5))
     worker.release(*names("after", 5))
     wait_for(lambda: len(worker.children()) == 1)
@@ -104,7 +103,7 @@ def test_a_large_site_has_all_its_children_at_once_and_a_task_goes_to_the_oldest
         # A child takes tasks only once it has started, so the order of this first round may be any.
         worker.hold(*names("warm", 5))
         worker.release(*names("warm", 5))
-        worker.wait_until_idle()
+        wait_for(lambda: not worker.inspect("active"))
         for name in names("then", 5):
             worker.hold(name)
         assert [worker.child_number(name) for name in names("then", 5)] == [1, 2, 3, 4, 5]

@@ -3,24 +3,24 @@
 Celery's `--autoscale` does not do this. It forks for each of the ticks that beat sends together, shrinks only when
 no task at all has come for a while, and does not grow for a task whose countdown has ended.
 
-This uses the inside of Celery's pool. tests/tasks/test_pool.py fails if an upgrade changes that.
+This uses the inside of Celery's pool. tests/tasks/test_growing_pool.py fails if an upgrade changes that.
 """
 
 import os
 import signal
 from typing import Any
 
-from celery.concurrency import prefork
-from celery.concurrency.asynpool import AsynPool
+from tasks import prefork
 
 # A tick takes a few milliseconds, so it is cheaper to wait behind one than to fork.
 _LONGEST_WAIT_SECONDS = 0.05
 _SECONDS_BETWEEN_SHRINKS = 10
-_EXIT_SECONDS = 1
 
 
-class _Children(AsynPool):  # type: ignore[misc]
+class _Children(prefork.Children):
     """The worker hands it at most `concurrency` tasks at a time. `_cache` has those, by rising number."""
+
+    _processes: int  # how many children it should have; `_pool` lists them, the oldest first
 
     def __init__(self, processes: int, fewest: int, **options: Any) -> None:
         super().__init__(fewest, **options)
@@ -56,9 +56,8 @@ class _Children(AsynPool):  # type: ignore[misc]
 
     def _shrink(self) -> None:
         needed, self._most_needed = max(self._most_needed, len(self._cache)), self._fewest
-        idle = [child for child in self._pool if child.inqW_fd not in self._busy_workers]
-        for child in reversed(idle):
-            if self._processes > needed:
+        for child in reversed(self._pool[needed:]):
+            if child.inqW_fd not in self._busy_workers:
                 self._end(child)
         self.maintain_pool()
 
@@ -68,10 +67,10 @@ class _Children(AsynPool):  # type: ignore[misc]
         child._controlled_termination = True  # so it is not logged as an error
         if child.is_alive():
             os.kill(child.pid, signal.SIGKILL)
-        child.join(_EXIT_SECONDS)
+        child.join(prefork.EXIT_SECONDS)
 
 
-class GrowingPool(prefork.TaskPool):  # type: ignore[misc]
+class GrowingPool(prefork.Pool):
     Pool = _Children
 
     def on_start(self) -> None:

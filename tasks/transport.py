@@ -1,0 +1,25 @@
+"""kombu's transport for Redis, mended for two things that it does on a channel that has lost its connection."""
+
+from contextlib import suppress
+from typing import Any
+
+from kombu.transport import redis as kombu_redis
+
+
+class Channel(kombu_redis.Channel):
+    def _get_pool(self, asynchronous: bool = False) -> Any:
+        if self.closed:
+            # kombu reconnected while it declared the queue, but sends on the channel that it had before.
+            # This error makes it try again; its own would be an AttributeError.
+            raise ConnectionError("the channel was closed")
+        return super()._get_pool(asynchronous)  # type: ignore[no-untyped-call]
+
+    def basic_reject(self, delivery_tag: str, requeue: bool = False) -> None:
+        # The connection is lost while a child runs a task, and then the child is killed. The channel no longer has
+        # the message: it put that back as it closed, or Redis was away and the lease brings the work back.
+        with suppress(KeyError):
+            super().basic_reject(delivery_tag, requeue)  # type: ignore[no-untyped-call]
+
+
+class Transport(kombu_redis.Transport):
+    Channel = Channel

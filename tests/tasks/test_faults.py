@@ -1,0 +1,89 @@
+"""Faults of Celery's and kombu's that `tasks` mends, in a real worker whose Redis restarts and whose children die."""
+
+import os
+import signal
+
+import pytest
+
+from nodeops.sandbox import PrivateRedis
+from tests.deploy.test_sentinel import send_a_task
+from tests.tasks.worker import Worker
+from tests.waiting import wait_for
+from tests.web.seeded import Seeded
+
+# The harm itself needs bad luck, so the worker reports the state that it comes from.
+REPORT_WHAT_IS_LEFT_OF_A_DEAD_CHILD = """
+import sys
+from tasks.prefork import Children
+
+def on_exit(pool, hub, child, real=Children._event_process_exit):
+    real(pool, hub, child)
+    left = [child in pool._pool, child in pool._fileno_to_outq.values()]
+    print(f"{child.pid} is {'still known' if any(left) else 'forgotten'}", file=sys.__stderr__)
+
+Children._event_process_exit = on_exit
+
+@task()
+def exit_slowly():
+    os.closerange(3, 1024)
+    time.sleep(0.3)
+    os._exit(1)
+
+exit_slowly.acks_late = False
+"""
+
+
+@pytest.fixture(scope="module")
+def redis():
+    with PrivateRedis() as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def worker(redis, tmp_path_factory):
+    settings = Seeded(tmp_path_factory.mktemp("faults"), redis.url).settings
+    with Worker(settings, REPORT_WHAT_IS_LEFT_OF_A_DEAD_CHILD) as worker:
+        yield worker
+
+
+def test_a_child_that_is_killed_after_a_reconnection_raises_no_key_error(worker, redis):
+    worker.hold("old")
+    worker.restart(redis)
+    os.kill(worker.runs("old")[0], signal.SIGKILL)
+    wait_for(lambda: "WorkerLostError" in worker.log())
+    worker.hold("new")
+    worker.release("new")
+    assert "KeyError" not in worker.log()
+
+
+def test_a_child_that_is_slow_to_exit_is_forgotten(worker):
+    reports = worker.log().count(" is forgotten")
+    worker.send_task("exit_slowly")
+    wait_for(lambda: worker.log().count(" is forgotten") > reports or "still known" in worker.log())
+    assert "still known" not in worker.log()
+
+
+def test_a_child_that_dies_before_it_has_read_its_task_is_forgotten_and_the_task_runs(worker):
+    worker.hold("one", "two", "three")  # so that its replacement gets other descriptors
+    worker.release("one", "two", "three")
+    wait_for(lambda: len(worker.children()) == 1)
+    (child,) = worker.children()
+    os.kill(child, signal.SIGSTOP)
+    worker.send("unread")
+    wait_for(lambda: worker.inspect("reserved"))
+    os.kill(child, signal.SIGKILL)
+    wait_for(lambda: worker.runs("unread") and f"{child} is " in worker.log())
+    worker.release("unread")
+    assert f"{child} is forgotten" in worker.log()
+
+
+def test_a_task_is_sent_though_the_connection_is_lost_while_its_queue_is_declared(tmp_path, redis_url):
+    lose_it_once = """
+from kombu.transport.redis import Channel
+def fail(*_, real=Channel._new_queue, **__):
+    Channel._new_queue = real
+    raise ConnectionResetError
+Channel._new_queue = fail
+"""
+    done = send_a_task(tmp_path, redis_url, lose_it_once)
+    assert (done.returncode, done.stderr) == (0, "")
