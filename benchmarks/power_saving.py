@@ -1,92 +1,86 @@
-"""Slurm's own power saving against nodeops, side by side, each on a private Slurm with the same machines.
+"""Slurm's own power saving against nodeops and its last release, each on a private Slurm with the same machines.
 
-python -m benchmarks.power_saving [--samples 20] [--seed 0]
+python -m benchmarks.power_saving [--cycles 6] [--short-jobs] [--each]
 
 Each job has a node of its own, which boots in 1.1 s: Slurm ignores a node that is any quicker.
+
+Slurm looks at configuring jobs every 30 s, so the time that a job takes to start depends on where in that cycle it
+was submitted. The jobs are therefore spread evenly over the cycle. For example, 23 jobs come in 6 cycles, one every
+7.8 s. Those two numbers have no common factor, so each job falls in another 23rd of the cycle.
+
+Slurm also leaves `batch_sched_delay`, 3 s, between two rounds of scheduling, and the end of a job or the return of a
+node brings a round. So that no job delays another, each runs until all have started. With --short-jobs they end
+at once, and some wait for that delay.
 """
 
 import argparse
 import os
-import random
-import re
-import shlex
 import statistics
 import sys
 import time
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from datetime import datetime
+from contextlib import ExitStack
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
 
-from tests.hooks.rig import BOOT_SECONDS, PROGRAMS, hooked_cluster, write_script
+from benchmarks import release
+from benchmarks.power_saving_clusters import STAGES, built_in, ends_of_stages, note, noted, with_nodeops
+from tests.hooks.rig import PROGRAMS
 from tests.system.cluster import Cluster
 
 DEFAULT, TUNED, NO_PROLOG, NODEOPS = "built-in", "built-in, tuned", "nodeops, no prolog", "nodeops"
-START, REGISTERED, REUSE = "sbatch to job start", "registration to job start", "stop to usable"
-IDLE_SECONDS = 5
-# The sandbox schedules sooner than Slurm does by default. This undoes that, for all four.
-SCHEDULING = "SchedulerParameters=batch_sched_delay=3"
-# Four of Slurm's 30 s rounds. Each job falls at random in its own slice, so every phase is met alike.
-SPAN_SECONDS = 120
+RELEASE, NODEOPS_TUNED = f"nodeops at {release.COMMIT}", "nodeops, tuned"
+START, REUSE = "sbatch to job start", "stop to usable"
+CYCLE_SECONDS = 30
+NO_DELAY = "SchedulerParameters=batch_sched_delay=0"
+LEAST_GAIN = {START: 5, REUSE: 10}
+
+Sample = dict[str, float]  # the seconds that one job spent in each stage, and in START and REUSE
 
 
-def nodes(count: int) -> list[str]:
-    return [f"NodeName=c[1-{count}] CPUs=1 RealMemory=1000 State=CLOUD"]
+@dataclass(frozen=True)
+class Result:
+    samples: list[Sample]
+    polls_a_minute: float
+
+    def seconds(self, what: str) -> list[float]:
+        return [sample[what] for sample in self.samples if what in sample]
 
 
-@contextmanager
-def built_in(count: int, *conf: str) -> Iterator[Cluster]:
-    lines = ["ResumeProgram={dir}/on", "SuspendProgram={dir}/off", f"SuspendTime={IDLE_SECONDS}"]
-    files = {"on": "#!/bin/sh\n", "off": "#!/bin/sh\n"}
-    with Cluster(
-        nodes(count), [*lines, "PrivateData=cloud", SCHEDULING, *conf], files=files, start=False
-    ) as cluster:
-        for name, switch in (("on", cluster.power.start), ("off", cluster.power.stop)):
-            write_script(
-                cluster.slurm.dir / name,
-                f"exec </dev/null >/dev/null 2>&1; PATH={shlex.quote(cluster.slurm.env['PATH'])}\n"
-                f'for node in $(scontrol show hostnames "$1"); do {shlex.join(switch[:-1])} "$node"; done',
-            )
-        cluster.power.delay_boot(BOOT_SECONDS)
-        yield cluster
-
-
-@contextmanager
-def with_nodeops(count: int, hooks: list[str]) -> Iterator[Cluster]:
-    defaults = ("poll_interval", "lease", "providers.switch.poll_interval", "providers.switch.list_lag")
-    settings = dict.fromkeys(defaults) | {
-        "pools.main.demand": "scheduler",
-        "pools.main.idle_timeout": IDLE_SECONDS,
-    }
-    partition = "PartitionName=main Nodes=ALL Default=YES SuspendTime=INFINITE"
-    with hooked_cluster(nodes(count), [partition, SCHEDULING], settings, hooks) as cluster:
-        cluster.up()
-        yield cluster
-
-
-def measure(cluster: Cluster, moments: list[float]) -> dict[str, list[float]]:
+def measure(cluster: Cluster, moments: list[float], job_ends: list[float]) -> Result:
+    """Submit a job at each moment, and wait until every node has been stopped and is usable again."""
     names = cluster.slurm.node_names
-    due = [(time.time() + moment, node) for moment, node in zip(moments, names, strict=True)]
-    deadline = time.time() + SPAN_SECONDS + 150
+    due = list(zip(moments, job_ends, names, strict=True))
     submitted: dict[str, float] = {}
+    jobs: dict[str, str] = {}
     usable: dict[str, float] = {}
     while len(usable) < len(names):
-        if time.time() > deadline:
+        if time.time() > job_ends[-1] + 150:
             raise SystemExit(f"not usable again: {sorted(set(names) - usable.keys())}\n{cluster.dump()}")
         if due and time.time() >= due[0][0]:
-            node = due.pop(0)[1]
+            _, end, node = due.pop(0)
             submitted[node] = time.time()
-            cluster.slurm.submit(f"date +%s.%N > {cluster.dir}/began-{node}", "-w", node)
+            wait = f"left=$(({end:.0f} - $(date +%s))); sleep $((left > 0 ? left : 0))"
+            jobs[node] = cluster.slurm.submit(f"{note(cluster, 'launch', node)}; {wait}", "-w", node)
         if stopped := switched_off(cluster).keys() - usable.keys():
             usable |= dict.fromkeys(stopped & allocatable(cluster), time.time())
-        time.sleep(0.1)
-    began = {node: float((cluster.dir / f"began-{node}").read_text()) for node in names}
-    registered, off = registrations(cluster), switched_off(cluster)
-    return {
-        START: [began[node] - submitted[node] for node in names],
-        REGISTERED: [began[node] - registered[node] for node in names],
-        REUSE: [usable[node] - off[node] for node in names],
-    }
+        time.sleep(min(0.1, max(due[0][0] - time.time(), 0)) if due else 0.1)
+
+    samples, off = [], switched_off(cluster)
+    for node in names:
+        ends = ends_of_stages(cluster, node, jobs[node])
+        stages = durations(submitted[node], ends)
+        samples.append(stages | {START: ends["launch"] - submitted[node], REUSE: usable[node] - off[node]})
+    polls = sum(moments[0] <= when < moments[-1] for when, _ in noted(cluster, "tick"))
+    return Result(samples, 60 * polls / (moments[-1] - moments[0]))
+
+
+def durations(began: float, ends: dict[str, float]) -> Sample:
+    """A stage that ended before an earlier one took no time: a regular poll can be quicker than the hook."""
+    earliest_from_here = [min(list(ends.values())[index:]) for index in range(len(ends))]
+    spans = pairwise([began, *earliest_from_here])
+    return {stage: end - start for stage, (start, end) in zip(ends, spans, strict=True)}
 
 
 def switched_off(cluster: Cluster) -> dict[str, float]:
@@ -99,58 +93,88 @@ def allocatable(cluster: Cluster) -> set[str]:
     return {node for node, flags in states.items() if flags == {"idle", "cloud", "powered_down"}}
 
 
-def registrations(cluster: Cluster) -> dict[str, float]:
-    log = (cluster.slurm.dir / "slurmctld.log").read_text()
-    found = re.findall(r"^\[(\S+)\] Node (\S+) now responding", log, re.MULTILINE)
-    return {node: datetime.fromisoformat(when).timestamp() for when, node in reversed(found)}
+def print_row(name: str, cells: list[str] | list[float | None]) -> None:
+    texts = (f"{cell:.2f}" if isinstance(cell, float) else cell or "" for cell in cells)
+    print(f"{name:26}" + "".join(f"{text:>10}" for text in texts))
 
 
-def report(results: dict[str, dict[str, list[float]]]) -> bool:
-    for what in (START, REGISTERED, REUSE):
-        print(f"\n{what + ', s':30}" + "".join(f"{name:>8}" for name in ("least", "median", "mean", "most")))
-        for name, figures in results.items():
-            summary = (each(figures[what]) for each in (min, statistics.median, statistics.mean, max))
-            print(f"{name:30}" + "".join(f"{each:8.2f}" for each in summary))
+def print_stages(results: dict[str, Result], each_job: bool) -> None:
+    print("\nEach stage ends when:")
+    for stage, end in STAGES.items():
+        print(f"  {stage:11}{end}")
+    for title, summarize in (("mean", statistics.mean), ("most", max)):
+        print()
+        print_row(f"stages, {title}, s", list(STAGES))
+        for name, result in results.items():
+            print_row(
+                name, [summarize(seconds) if (seconds := result.seconds(each)) else None for each in STAGES]
+            )
+    if each_job:
+        for name, result in results.items():
+            print()
+            print_row(name, [*STAGES, "all"])
+            for number, sample in enumerate(result.samples, 1):
+                print_row(f"job {number}", [sample.get(each) for each in (*STAGES, START)])
 
-    def median(name: str, what: str) -> float:
-        return statistics.median(results[name][what])
 
-    gain, by_prolog = (median(name, START) - median(NODEOPS, START) for name in (DEFAULT, NO_PROLOG))
-    print(f"\nA job starts {gain:.1f} s sooner, and the prolog accounts for {by_prolog:.1f} s.")
-    targets = [
-        (f"{START}, share of built-in", median(NODEOPS, START) / median(DEFAULT, START), 0.25),
-        (f"{REUSE}, share of built-in", median(NODEOPS, REUSE) / median(DEFAULT, REUSE), 0.1),
-        (f"{REGISTERED}, s", median(NODEOPS, REGISTERED), 1),
-    ]
-    for what, figure, most in targets:
-        print(f"{what:42}{figure:6.3f}   at most {most:g}: {'met' if figure <= most else 'MISSED'}")
-    return all(figure <= most for _, figure, most in targets)
+def report(results: dict[str, Result]) -> bool:
+    def gain(name: str, what: str) -> float:
+        return statistics.median(results[DEFAULT].seconds(what)) / statistics.median(
+            results[name].seconds(what)
+        )
+
+    for what in (START, REUSE):
+        print()
+        print_row(f"{what}, s", ["least", "median", "mean", "most", "gain"])
+        for name, result in results.items():
+            summary = [each(result.seconds(what)) for each in (min, statistics.median, statistics.mean, max)]
+            print_row(name, [*summary, gain(name, what)])
+    print("\nA gain is the built-in median over that row's.")
+    for name in (RELEASE, NODEOPS):
+        print(f"{name} polled Slurm {results[name].polls_a_minute:.0f} times a minute.")
+    for what, least in LEAST_GAIN.items():
+        verdict = "met" if gain(NODEOPS, what) >= least else "MISSED"
+        print(f"{what}: {gain(NODEOPS, what):.1f} times sooner than built in; at least {least}: {verdict}")
+    return all(gain(NODEOPS, what) >= least for what, least in LEAST_GAIN.items())
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description="Slurm's own power saving against nodeops.")
-    parser.add_argument("--samples", type=int, default=20)
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument(
+        "--cycles", type=int, default=6, help="how many of Slurm's 30 s cycles to submit jobs for"
+    )
+    parser.add_argument(
+        "--short-jobs", action="store_true", help="let each job end as soon as it has started"
+    )
+    parser.add_argument("--each", action="store_true", help="also print the stages of each job")
     options = parser.parse_args()
-    if (count := options.samples) < 2:
-        parser.error("--samples must be at least 2")
-    chance = random.Random(options.seed)
-    moments = [(index + chance.random()) * SPAN_SECONDS / count for index in range(count)]
-    with ExitStack() as stack:
-        clusters = {
-            DEFAULT: stack.enter_context(built_in(count)),
-            TUNED: stack.enter_context(
-                built_in(count, "SlurmctldParameters=power_save_interval=1", "SuspendTimeout=5")
-            ),
-            NO_PROLOG: stack.enter_context(
-                with_nodeops(count, [each for each in PROGRAMS if each != "prolog"])
-            ),
-            NODEOPS: stack.enter_context(with_nodeops(count, list(PROGRAMS))),
-        }
-        with ThreadPoolExecutor(len(clusters)) as threads:
-            results = list(threads.map(lambda cluster: measure(cluster, moments), clusters.values()))
-    print(f"{count} jobs each; {os.cpu_count()} cores at load {os.getloadavg()[0]:.1f}")
-    return 0 if report(dict(zip(clusters, results, strict=True))) else 1
+    if options.cycles < 1:
+        parser.error("--cycles must be at least 1")
+    count = 4 * options.cycles - 1
+    gap = CYCLE_SECONDS * options.cycles / count
+    python = Path(sys.executable)
+    rigs = {
+        DEFAULT: built_in(count),
+        TUNED: built_in(count, "SlurmctldParameters=power_save_interval=1", "SuspendTimeout=5", NO_DELAY),
+        NO_PROLOG: with_nodeops(count, python, hooks=[each for each in PROGRAMS if each != "prolog"]),
+        RELEASE: with_nodeops(count, release.installed() / ".venv/bin/python"),
+        NODEOPS: with_nodeops(count, python),
+        NODEOPS_TUNED: with_nodeops(count, python, NO_DELAY),
+    }
+    with ExitStack() as stack, ThreadPoolExecutor(len(rigs)) as threads:
+        clusters = {name: stack.enter_context(rig) for name, rig in rigs.items()}
+        version = clusters[DEFAULT].slurm.run("sinfo", "--version").stdout.strip()
+        began, futures = time.time() + 1, {}
+        for place, (name, cluster) in enumerate(clusters.items()):
+            # The clusters take turns, so that they do not all want the cores at one moment.
+            moments = [began + (index + place / len(clusters)) * gap for index in range(count)]
+            all_started = moments[-1] + CYCLE_SECONDS + 5
+            job_ends = moments if options.short_jobs else [all_started + 2 * index for index in range(count)]
+            futures[name] = threads.submit(measure, cluster, moments, job_ends)
+        results = {name: future.result() for name, future in futures.items()}
+    print(f"{version}; {count} jobs each; {os.cpu_count()} cores at load {os.getloadavg()[0]:.1f}")
+    print_stages(results, options.each)
+    return 0 if report(results) else 1
 
 
 if __name__ == "__main__":

@@ -27,8 +27,8 @@ def write_script(path, body):
 
 
 @contextmanager
-def hooked_cluster(nodes, conf, settings, hooks=tuple(PROGRAMS)):
-    """A Cluster that is not yet up."""
+def hooked_cluster(nodes, conf, settings, hooks=tuple(PROGRAMS), nodeops=NODEOPS):
+    """A Cluster that is not yet up. `nodeops` is the command that the hooks run."""
     with tempfile.TemporaryDirectory() as name:
         scripts = {hook: Path(name, hook) for hook in hooks}
         for script in scripts.values():
@@ -36,7 +36,7 @@ def hooked_cluster(nodes, conf, settings, hooks=tuple(PROGRAMS)):
         lines = [*POWER_SAVING, *(f"{PROGRAMS[hook]}={script}" for hook, script in scripts.items()), *conf]
         with Cluster(nodes, lines, settings=settings, start=False) as cluster:
             for hook, script in scripts.items():
-                command = shlex.join([*NODEOPS, "--config", str(cluster.config), "hook", hook])
+                command = shlex.join([*nodeops, "--config", str(cluster.config), "hook", hook])
                 write_script(script, f'NODEOPS_HOOK_LOG={cluster.dir}/hooks.log exec {command} "$@"')
             cluster.power.delay_boot(BOOT_SECONDS)
             yield cluster

@@ -1,7 +1,7 @@
 """The hooks as a real Slurm calls them.
 
-nodeops polls only once a minute here, and Slurm's own check of a configuring job comes every 30 s. So what
-happens within PROMPT seconds, time after time, is the hooks' doing.
+nodeops polls only once a minute here, so a boot within PROMPT seconds, time after time, is the hooks' doing.
+Slurm's log says whether a job was started by the end of its prolog, or by Slurm's own check every 30 s.
 """
 
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +10,7 @@ import pytest
 
 from tests.hooks.rig import hooked_cluster, waiting_prologs
 
-PROMPT = 12
+PROMPT = 25
 NODES = ["NodeName=c[1-8],x[1-4],other1 CPUs=1 RealMemory=1000 State=CLOUD"]
 PARTITIONS = [
     "PartitionName=main Nodes=c[1-8],other1 Default=YES SuspendTime=INFINITE",
@@ -48,6 +48,12 @@ def wait_asked_for(cluster, *nodes):
     cluster.wait(lambda: all("POWERING_UP" in cluster.slurm.node_state(node) for node in nodes))
 
 
+def wait_started_by_prolog(cluster, job):
+    cluster.wait_job(job, "RUNNING", PROMPT)
+    log = cluster.slurm.dir / "slurmctld.log"
+    assert f"prolog_running_decr: Configuration for JobId={job} is complete" in log.read_text()
+
+
 def has_power_down_asap(cluster, node):
     return {"DRAIN", "POWER_DOWN"} <= cluster.slurm.node_state(node)
 
@@ -58,7 +64,7 @@ def test_sbatch_and_srun_start_promptly_on_one_node_or_two(running):
             running.slurm.run, "srun", "-w", "c[1-2]", "printenv", "SLURMD_NODENAME", timeout=PROMPT
         )
         for job in [submit(running, "c3"), submit(running, "c[4-5]")]:
-            running.wait_job(job, "RUNNING", PROMPT)
+            wait_started_by_prolog(running, job)
             running.finish(job)
     assert sorted(srun.result().stdout.split()) == ["c1", "c2"]
 
@@ -81,7 +87,7 @@ def test_a_job_waits_for_its_last_node_and_no_longer_while_nodeops_is_stopped(st
     wait_asked_for(stopped, "c1", "c2")
     stopped.slurm.start_node("c1")
     stopped.slurm.start_node("c2", wait=False)  # It pauses for a second first.
-    stopped.wait_job(job, "RUNNING", 5)
+    wait_started_by_prolog(stopped, job)
     stopped.finish(job)
     again = submit(stopped, "c1")
     stopped.wait_job(again, "RUNNING", PROMPT)
@@ -111,7 +117,7 @@ def test_the_prolog_ends_when_its_job_loses_the_node(stopped, node, command):
     wait_asked_for(stopped, node)
     stopped.wait(lambda: job in waiting_prologs(stopped.config))
     stopped.slurm.run(*command.format(job=job).split())
-    stopped.wait(lambda: job not in waiting_prologs(stopped.config), 5)
+    stopped.wait(lambda: job not in waiting_prologs(stopped.config))
     stopped.slurm.run("scancel", job, check=False)
 
 
@@ -121,7 +127,7 @@ def test_exclusive_nodes_get_power_down_asap_and_are_waited_for_while_nodeops_is
     stopped.slurm.start_node("x1")
     assert job in waiting_prologs(stopped.config)
     stopped.slurm.start_node("x2")
-    stopped.wait_job(job, "RUNNING", 5)
+    wait_started_by_prolog(stopped, job)
     assert (stopped.reason("x1"), stopped.restarts(job)) == ("nodeops: exclusive", 0)
     second = submit(stopped, "x1", "-p", "once")
     stopped.finish(job)

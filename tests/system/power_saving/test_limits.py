@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.system.policy.pools import why
 from tests.system.power_saving.saving import (
     job_field,
     pool,
@@ -42,10 +43,10 @@ def test_off_nodes_are_withheld_at_a_limit_and_what_slips_past_waits_or_is_reque
 
             cluster.wait_job(first, "RUNNING")
             cluster.wait(lambda: withheld(cluster) == {"a3", "b1"})
-            assert cluster.slurm.job_state(batch) == "PENDING"
-            assert "max_nodes 2" in job_field(cluster, batch, "k")
+            cluster.wait_job(batch, "PENDING")
+            cluster.wait(lambda: "max_nodes 2" in job_field(cluster, batch, "k"))
+            cluster.wait(lambda: "max_nodes 2" in why(cluster, "b2"))
             assert cluster.slurm.job_state(interactive) == "CONFIGURING"
-            assert "max_nodes 2" in cluster.cli("why", "b2").stdout
             cluster.finish(first)
             assert ran_on(process) == ["b2"]
 

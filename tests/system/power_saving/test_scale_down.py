@@ -119,7 +119,14 @@ def test_each_disagreement_between_slurm_and_the_provider_is_fixed(cluster):
 
 def test_a_node_that_misses_resume_timeout_loses_its_machine_and_is_not_left_down(cluster):
     cluster.power.delay_boot(600, "late")
-    update(cluster, "late", "State=POWER_UP")
+
+    def is_switched_on():
+        # On a busy host, ResumeTimeout can pass before nodeops has booted the node. Slurm is then asked again.
+        if flags(cluster, "late") == POWERED_DOWN_FLAGS and not cluster.switched("late"):
+            update(cluster, "late", "State=POWER_UP")
+        return cluster.switched("late")
+
+    cluster.wait(is_switched_on)
     cluster.wait_off("late")
     wait_powered_down(cluster, "late")
     assert "ResumeTimeout" in causes(cluster, "late")[0]
