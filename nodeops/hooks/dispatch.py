@@ -32,11 +32,12 @@ def run(config: str | None, hook: str, arguments: Sequence[str]) -> None:
         pools = settings.pools_of(nodes)
         if not pools or settings.is_read_only():
             return
-        trigger.request_poll(settings)
         if hook == "prolog":
             from nodeops.hooks import prolog
 
             prolog.wait_for_nodes(settings, nodes, pools)
+        else:
+            trigger.request_poll(settings)
     except Exception as error:
         log_error(f"{hook}: {error}")
 

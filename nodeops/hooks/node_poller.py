@@ -35,8 +35,14 @@ class NodePoller:
     """Releases a prolog when its nodes are up, one of them has failed, its job has gone, or its deadline has passed."""
 
     def __init__(
-        self, slurm: SlurmClient, listener: socket.socket, is_trusted: Callable[[socket.socket], bool]
+        self,
+        slurm: SlurmClient,
+        listener: socket.socket,
+        is_trusted: Callable[[socket.socket], bool],
+        on_release: Callable[[], None],
     ) -> None:
+        """`on_release` is called once after each poll that has released any prolog."""
+        self._on_release = on_release
         self._slurm, self._listener, self._is_trusted = slurm, listener, is_trusted
         self._selector = selectors.DefaultSelector()
         # Each prolog's connection is in the first of these until its whole line has come, and then in the second.
@@ -85,6 +91,7 @@ class NodePoller:
             self._next_node_poll = min(self._next_node_poll, self._earliest_node_poll)
 
     def _poll(self) -> None:
+        waiting_before = len(self._waiting)
         try:
             self._poll_nodes()
             if self._waiting and time.monotonic() >= self._next_job_poll:
@@ -98,6 +105,8 @@ class NodePoller:
                 log_error(f"prolog: {error}; {len(self._waiting)} jobs may start up to 30 s late")
                 self._release_if(lambda _: True)
         self._release_if(lambda waiting: time.monotonic() >= waiting.deadline)
+        if len(self._waiting) < waiting_before:
+            self._on_release()
 
     def _poll_nodes(self) -> None:
         began = time.monotonic()

@@ -9,6 +9,10 @@ A thousand prologs may wait at once. Each must use little memory, and they must 
 2. It sends its job, nodes and deadline: a `WaitingJob`, as one line of JSON.
 3. It replaces itself with a small shell, which blocks on reading a line from the poller.
 4. The poller sends that line once the wait is over, and the shell exits 0.
+5. The poller asks the service for a poll.
+
+A poll at the prolog's start would come just before Slurm begins to power the nodes up, and so could boot none. Polls
+are spaced to spare slurmctld, so it would also delay the one that ResumeProgram asks for.
 
 If the poller dies, the shell reads the end of the file instead. It then runs the prolog again, from step 1.
 """
@@ -28,6 +32,7 @@ from contextlib import suppress
 from nodeops.hooks.process import detach
 from nodeops.hooks.settings import HookPool, HookSettings
 from nodeops.hooks.slurm_bin_dir import controllers_bin_dir
+from nodeops.hooks.trigger import request_poll
 
 # When the prolog runs again, this variable gives it its deadline and the number of its tries so far.
 _RETRY_VARIABLE = "NODEOPS_PROLOG"
@@ -110,7 +115,8 @@ def _start_poller(settings: HookSettings, address: str) -> socket.socket:
             from nodeops.hooks.node_poller import NodePoller
             from nodeops.hooks.slurm_client import SlurmClient
 
-            NodePoller(SlurmClient(settings, bin_dir), listener, _is_same_user).run()
+            slurm = SlurmClient(settings, bin_dir)
+            NodePoller(slurm, listener, _is_same_user, on_release=lambda: request_poll(settings)).run()
 
         detach(poll, keep=listener.fileno())
     return connection

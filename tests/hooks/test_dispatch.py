@@ -75,6 +75,13 @@ def test_a_stopped_service_is_logged(site):
     assert "nodeops is not running" in site.log()
 
 
+def test_a_hook_ends_a_wait_for_the_pipe_only_until_its_trigger_is_taken(site, trigger_pipe):
+    site.start("resume", "c1")
+    assert trigger_pipe.wait(60) and trigger_pipe.take_trigger()
+    site.started[-1].wait(20)
+    assert not trigger_pipe.wait(0.01)
+
+
 def test_a_full_pipe_holds_up_no_hook(site, trigger_pipe):
     with (site.folder / TRIGGER_PIPE).open("wb", buffering=0) as pipe:
         os.set_blocking(pipe.fileno(), False)

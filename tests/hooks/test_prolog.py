@@ -6,6 +6,7 @@ import time
 import psutil
 import pytest
 
+from nodeops.store.triggers import TriggerPipe
 from tests.hooks.rig import waiting_prologs
 from tests.processes import alive
 from tests.waiting import wait_for
@@ -54,6 +55,17 @@ def test_it_waits_for_a_node_that_is_hidden_or_just_allocated_or_is_to_power_dow
     assert waiting.poll() is None
     show(site, up, "c2;mixed+cloud;none;")
     assert waiting.wait(10) == 0
+
+
+def test_it_triggers_a_poll_once_its_nodes_are_up_and_not_before(site):
+    pipe = TriggerPipe(site.folder)
+    assert not pipe.take_trigger()
+    waiting = prolog(site)
+    wait_for_polls(site)
+    assert not pipe.take_trigger()
+    show(site, "c1;mixed+cloud;none;")
+    assert waiting.wait(10) == 0
+    wait_for(pipe.take_trigger)
 
 
 def test_it_gives_up_at_the_longest_boot_timeout(site):

@@ -1,9 +1,9 @@
 import pytest
 
-from nodeops.model import Failure, FailureKind, Hold, InFlightCommand, MachineRecord, Work
+from nodeops.model import Failure, FailureKind, Hold, InFlightCommand, MachineRecord, Power, Work
 from nodeops.model.lifecycle import BootPhase, State, StopPhase
 from nodeops.rules.boot_phases import boot_phase
-from tests.plan.scene import HOUR, Scene
+from tests.plan.scene import HOUR, PowerSavingScene, Scene
 
 REFUSED = Failure(FailureKind.REJECTED, "ipmitool exited 1")
 # The phase -> the fields of its machine, whether its daemon has registered, and the order.
@@ -92,6 +92,11 @@ def test_lost_work_is_sent_again_when_its_lease_ends():
     first = scene["a0"].generation
     assert scene.run()["a0"].generation == first
     assert (scene.run(after=20)["a0"].generation, scene["a0"].work) == (first + 1, Work.SHUT_DOWN)
+
+
+def test_no_poll_is_hurried_ahead_of_the_one_that_resume_program_asks_for():
+    scene = PowerSavingScene().wake("a0").node("a0", power=Power.OFF)
+    assert not scene.run().plan.polls_to_hurry
 
 
 def test_the_list_is_not_hurried_for_ever_for_a_stop_that_cannot_end():

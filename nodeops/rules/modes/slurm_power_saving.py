@@ -87,8 +87,8 @@ class PowerSavingRules(ModeRules):
         if node.power_up_pending and node.busy:
             return True
         if node.power is Power.OFF:
-            we_asked_for_power_up = record.state is State.BOOTING and not node.drained
-            return node.busy or we_asked_for_power_up
+            # Not if Slurm has only given it a job. ResumeProgram then asks for a poll, which ours would delay.
+            return record.state is State.BOOTING and not node.drained
         return node.power is Power.ON and node.power_down_asap and not node.busy
 
     def can_requeue(self, node: SchedulerNode, settings: Settings) -> bool:
