@@ -1,7 +1,7 @@
 """Beat: sends the scheduled tasks, and those that triggers ask for.
 
 It looks for triggers itself, four times a second. A task for each look would cost an idle cluster 5% of a core.
-It also runs the notifier, as the web process does.
+A hook that writes to the trigger pipe wakes it at once. It also runs the notifier, as the web process does.
 """
 
 import time
@@ -29,6 +29,7 @@ class BeatScheduler(beat.Scheduler):  # type: ignore[misc]
     _settings_error = ""
     _next_entry_at = 0.0
     _next_sign_at = 0.0
+    _was_woken = False
 
     def setup_schedule(self) -> None:
         """Celery calls it once, when beat starts."""
@@ -47,7 +48,13 @@ class BeatScheduler(beat.Scheduler):  # type: ignore[misc]
         if time.monotonic() >= self._next_entry_at:
             pause = float(super().tick(*args, **kwargs))
             self._next_entry_at = time.monotonic() + pause
-        return min(self._next_entry_at - time.monotonic(), _LOOK_SECONDS)
+        seconds = min(self._next_entry_at - time.monotonic(), _LOOK_SECONDS)
+        # Any user may keep writing to the pipe, so it never cuts two sleeps in a row short.
+        if self._was_woken or seconds <= 0:
+            self._was_woken = False
+            return seconds
+        self._was_woken = current.store.trigger_pipe.wait(seconds)
+        return 0
 
     def _reschedule(self, current: Context) -> None:
         self._settings, self._settings_error = current.settings, current.settings_error

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import select
 import stat
 from contextlib import suppress
 from pathlib import Path
@@ -74,6 +75,11 @@ class TriggerPipe:
             self._warned = True
             return False
 
+    def wait(self, seconds: float) -> bool:
+        """Sleep that long, or until the pipe holds a trigger. True if it does."""
+        ready, _, _ = select.select([] if self._pipe is None else [self._pipe], [], [], seconds)
+        return bool(ready)
+
     def _open(self) -> int:
         """The descriptor. The pipe is made, or made again, if it is not there."""
         if self._pipe is not None:
@@ -86,7 +92,8 @@ class TriggerPipe:
             os.mkfifo(self._path)
         if not stat.S_ISFIFO(self._path.lstat().st_mode):
             raise OSError("it is not a named pipe; remove it")
-        # It stays open, because a pipe that nobody has open keeps nothing.
-        self._pipe = os.open(self._path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW)
+        # It stays open, because a pipe that nobody has open keeps nothing. It is open for writing too, or
+        # `wait` would see the end of the file once a hook had closed it, and would never sleep again.
+        self._pipe = os.open(self._path, os.O_RDWR | os.O_NONBLOCK | os.O_NOFOLLOW)
         os.fchmod(self._pipe, 0o622)
         return self._pipe
