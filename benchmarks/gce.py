@@ -11,6 +11,9 @@ import sys
 import time
 from collections import Counter
 
+import psutil
+
+from benchmarks.service_processes import cpu_seconds, service_processes, total
 from nodeops.requests.nodes import Requests
 from tests.fakes import fake_cloud
 from tests.system.cluster import Cluster
@@ -43,14 +46,19 @@ def main() -> int:
         def records():
             return cluster.store.records.all().values()
 
+        def service_cpu():
+            return total(cpu_seconds, service_processes(psutil.Process(cluster.process.pid)))
+
         cluster.wait(lambda: all(record.written_at and not record.work for record in records()), 300)
         requests.start(names)
         cluster.wait(lambda: all(record.machine and record.machine.listed for record in records()), 300)
 
+        cpu_began = service_cpu()
         began, fake_began, calls_began = time.monotonic(), cloud.busy_seconds, len(cloud.calls)
         requests.shut_down(many)
         cluster.wait(lambda: len(cloud.instances) == len(few), 300)
         seconds, fake_seconds = time.monotonic() - began, cloud.busy_seconds - fake_began
+        cpu = service_cpu() - cpu_began
         deletes = cloud.calls[calls_began:].count("destroy")
         cluster.wait(lambda: cluster.store.passes.summary().nodes["draining"] == 0)
         cluster.wait(lambda: sum(record.has_machine for record in records()) == len(few), 300)
@@ -66,6 +74,7 @@ def main() -> int:
 
     print(f"load average {os.getloadavg()[0]:.1f}")
     print(f"{count} machines destroyed in {seconds:.1f} s (target {TARGET_SECONDS}), with {deletes} deletes")
+    print(f"  CPU time of the service, with its Redis and Slurm's commands: {cpu:.1f} s")
     print(f"  the fake's own share: {fake_seconds:.1f} s; all confirmed gone after {confirmed:.1f} s")
     print(
         f"  other calls until then: {', '.join(f'{number} {call}' for call, number in sorted(others.items()))}"

@@ -39,9 +39,9 @@ def call_ms(cluster: Cluster, what: str) -> float:
 def measure_waiting_prologs(cluster: Cluster, count: int) -> None:
     calls = cluster.dir / "calls"
     for client in ("sinfo", "squeue"):
-        # Its parent is timeout(1), whose own parent is the watcher.
-        note_watcher = f"cut -d ' ' -f 4 /proc/$PPID/stat >> {calls}"
-        write_script(cluster.dir / client, f'{note_watcher}; exec {find_program(client)} "$@"')
+        # Its parent is timeout(1), whose own parent is the poller.
+        note_poller = f"cut -d ' ' -f 4 /proc/$PPID/stat >> {calls}"
+        write_script(cluster.dir / client, f'{note_poller}; exec {find_program(client)} "$@"')
     cluster.configure({"scheduler.bin_dir": cluster.dir})
     cluster.slurm.submit("true", f"--array=1-{count}")
     while len(waiting := waiting_prologs(cluster.config)) < count:
@@ -49,8 +49,8 @@ def measure_waiting_prologs(cluster: Cluster, count: int) -> None:
     before = len(calls.read_text().split())
     time.sleep(WATCH_SECONDS)
     askers = calls.read_text().split()[before:]
-    watchers = [psutil.Process(int(pid)) for pid in set(askers)]
-    for what, processes in (("waiting prologs", list(waiting.values())), ("watcher", watchers)):
+    pollers = [psutil.Process(int(pid)) for pid in set(askers)]
+    for what, processes in (("waiting prologs", list(waiting.values())), ("poller", pollers)):
         sizes = [process.memory_full_info() for process in processes]
         pss, rss = (statistics.mean(getattr(size, kind) for size in sizes) / 1e6 for kind in ("pss", "rss"))
         print(f"{len(sizes)} {what}: PSS {pss:.2f} MB, RSS {rss:.2f} MB each")

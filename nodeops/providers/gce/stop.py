@@ -38,10 +38,16 @@ class Stop:
         earlier, self._progress.sent = self._progress.sent, {}
         self._follow({each.id: earlier[each.id] for each in machines if each.id in earlier})
         self._send(self._zones([each for each in machines if each.id not in earlier]))
-        self._result.call_again_in = min(2**self._progress.calls, _LONGEST_WAIT_SECONDS)
+        self._result.call_again_in = self._seconds_until_next_call()
         self._progress.calls += 1
         self._result.progress = msgspec.json.encode(self._progress).decode()
         return self._result
+
+    def _seconds_until_next_call(self) -> float:
+        """To follow many deletes takes a list of all instances, which would hold up the batches still to be sent."""
+        if len(self._progress.sent) > _MOST_OPERATIONS_READ:
+            return _LONGEST_WAIT_SECONDS
+        return min(2.0**self._progress.calls, _LONGEST_WAIT_SECONDS)
 
     def _zones(self, machines: Sequence[Machine]) -> dict[str, str]:
         """A regional launch does not say where each machine went. One that the list lacks is gone."""

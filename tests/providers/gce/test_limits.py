@@ -135,3 +135,9 @@ def test_a_slow_delete_is_asked_about_less_and_less_often(cloud, driver):
         progress = result.progress
         waits.append(result.call_again_in)
     assert waits == [1, 2, 4, 8, 15, 15, 15]
+
+
+def test_many_deletes_are_not_asked_about_while_other_batches_may_be_waiting(cloud, driver):
+    machines = list(driver.start(driver.launch(*nodes(21))).done.values())
+    cloud.holding = True
+    assert driver.provider.stop(machines, "", Expiry(20)).call_again_in == 15
