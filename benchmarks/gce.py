@@ -13,6 +13,7 @@ from collections import Counter
 
 import psutil
 
+from benchmarks.large_slurm import nodes_without_slurmd
 from benchmarks.service_processes import cpu_seconds, service_processes, total
 from nodeops.requests.nodes import Requests
 from tests.fakes import fake_cloud
@@ -28,9 +29,10 @@ def main() -> int:
     count = parser.parse_args().machines
     names = [f"n{number}" for number in range(1, count + THROTTLED_MACHINES + 1)]
     many, few = names[:count], names[count:]
-    nodes = [f"NodeName={name} NodeHostname={name} NodeAddr=127.0.0.1 Port=1 State=DOWN" for name in names]
     with (
-        Cluster(["NodeName=spare"], [*nodes, "MessageTimeout=10"], start=False) as cluster,
+        Cluster(
+            ["NodeName=spare"], [nodes_without_slurmd(f"n[1-{len(names)}]"), "MessageTimeout=10"], start=False
+        ) as cluster,
         fake_cloud("gce", cluster.dir) as cloud,
     ):
         cloud.address = "127.0.0.1"

@@ -48,10 +48,14 @@ def large_cluster(nodes: int, jobs: int) -> Iterator[Cluster]:
             cluster.down()
 
 
+def nodes_without_slurmd(hostlist: str) -> str:
+    """One line of slurm.conf. With a line for each of 5,000 nodes, every Slurm command takes 0.2 s to read the file."""
+    return f"NodeName={hostlist} NodeHostname={hostlist} NodeAddr=127.0.0.1 Port=1 State=DOWN"
+
+
 def _node_lines(hostlists: list[str]) -> str:
     return "\n".join(
-        f"NodeName={names} NodeHostname={names} NodeAddr=127.0.0.1 Port=1 State=DOWN"
-        f" CPUs={cpus} RealMemory={gigabytes * 1024}"
+        f"{nodes_without_slurmd(names)} CPUs={cpus} RealMemory={gigabytes * 1024}"
         for names, (cpus, gigabytes, _) in zip(hostlists, SIZES, strict=True)
     )
 

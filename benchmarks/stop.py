@@ -14,6 +14,7 @@ import shlex
 import sys
 import time
 
+from benchmarks.large_slurm import nodes_without_slurmd
 from nodeops.host.programs import find_program
 from nodeops.requests.nodes import Requests
 from tests.system.cluster import Cluster
@@ -61,9 +62,11 @@ def time_clients(cluster, record):
 def stop_all(count, parallel):
     """When it was asked for, and the spans of the stop commands and of Slurm's clients."""
     names = [f"n{number}" for number in range(1, count + 1)]
-    nodes = [f"NodeName={name} NodeHostname={name} NodeAddr=127.0.0.1 Port=1 State=DOWN" for name in names]
     with Cluster(
-        ["NodeName=spare"], [*nodes, "MessageTimeout=10"], env={"LC_ALL": "C.UTF-8"}, start=False
+        ["NodeName=spare"],
+        [nodes_without_slurmd(f"n[1-{len(names)}]"), "MessageTimeout=10"],
+        env={"LC_ALL": "C.UTF-8"},
+        start=False,
     ) as cluster:
         stops, clients = cluster.dir / "stops", cluster.dir / "clients"
         time_clients(cluster, clients)
