@@ -73,16 +73,15 @@ def with_nodeops(
     }
     conf = ["PartitionName=main Nodes=ALL Default=YES SuspendTime=INFINITE", *_COMMON, *more]
     with hooked_cluster(_nodes(count), conf, settings, hooks, nodeops) as cluster:
-        _note_hook_and_polls(cluster, nodeops)
-        cluster.process = cluster.spawn(*nodeops, "up")
-        cluster.wait(cluster.healthy, 90)
+        _note_hook_and_polls(cluster)
+        cluster.up()
         yield cluster
 
 
-def _note_hook_and_polls(cluster: Cluster, nodeops: Sequence[str]) -> None:
+def _note_hook_and_polls(cluster: Cluster) -> None:
     script = re.search(r"^ResumeProgram=(.*)", cluster.slurm.conf_path.read_text(), re.MULTILINE)
     assert script
-    hook = shlex.join([*nodeops, "--config", str(cluster.config), "hook", "resume"])
+    hook = shlex.join([*cluster.program, "--config", str(cluster.config), "hook", "resume"])
     write_script(
         Path(script[1]), f'{note(cluster, "resume", "$1")}\n{hook} "$1"\n{note(cluster, "hook", "$1")}'
     )

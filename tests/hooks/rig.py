@@ -28,13 +28,14 @@ def write_script(path, body):
 
 @contextmanager
 def hooked_cluster(nodes, conf, settings, hooks=tuple(PROGRAMS), nodeops=NODEOPS):
-    """A Cluster that is not yet up. `nodeops` is the command that the hooks run."""
+    """A Cluster that is not yet up. `nodeops` is the command of the service and of the hooks."""
     with tempfile.TemporaryDirectory() as name:
         scripts = {hook: Path(name, hook) for hook in hooks}
         for script in scripts.values():
             write_script(script, "")
         lines = [*POWER_SAVING, *(f"{PROGRAMS[hook]}={script}" for hook, script in scripts.items()), *conf]
         with Cluster(nodes, lines, settings=settings, start=False) as cluster:
+            cluster.program = nodeops
             for hook, script in scripts.items():
                 command = shlex.join([*nodeops, "--config", str(cluster.config), "hook", hook])
                 write_script(script, f'NODEOPS_HOOK_LOG={cluster.dir}/hooks.log exec {command} "$@"')
