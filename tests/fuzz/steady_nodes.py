@@ -14,8 +14,8 @@ def planning_both_ways(reached):
     def counting_steady_nodes(cluster):
         mark_steady_nodes(cluster)
         for name, pool in cluster.settings.pools.items():
-            for state, nodes in cluster.steady.in_pool(name).items():
-                for node in nodes:
+            for state in ("off", "idle", "busy"):
+                for node in getattr(cluster.steady.pools[name], state):
                     reached[f"steady: {state}"] += 1
                     reached[f"steady: {state}, with a readiness check"] += pool.ready is not None
                     reached[f"steady: {state}, CLOUD"] += cluster.nodes[node].cloud is not None

@@ -55,9 +55,9 @@ class _SteadinessInPool:
             cluster.settings, name, cluster.snapshot.planner_state.weights
         )
 
-    def find(self, names: Iterable[str]) -> dict[State, list[str]]:
+    def find(self, names: Iterable[str]) -> dict[State, list[SchedulerNode]]:
         records, nodes, read_at = self._cluster.records, self._cluster.nodes, self._cluster.read_at
-        steady: dict[State, list[str]] = {_OFF: [], _IDLE: [], _BUSY: []}
+        steady: dict[State, list[SchedulerNode]] = {_OFF: [], _IDLE: [], _BUSY: []}
         for name in names:
             record, node = records[name], nodes.get(name)
             state = record.state
@@ -66,7 +66,7 @@ class _SteadinessInPool:
             if _needs_attention(record, node) or node.weight in self._wrong_weights:
                 continue
             if self._is_parked(record, node) if state is _OFF else self._is_in_service(record, node):
-                steady[state].append(name)
+                steady[state].append(node)
         return steady
 
     def _is_parked(self, record: NodeRecord, node: SchedulerNode) -> bool:

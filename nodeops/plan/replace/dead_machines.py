@@ -66,8 +66,7 @@ def _is_loss_certain(record: NodeRecord, node: SchedulerNode) -> bool:
 
 def _are_too_many(cluster: Cluster, suspects: int, unsteady: list[NodeRecord]) -> bool:
     """If slurmctld loses its network, every node looks dead at once, and their jobs may well be running."""
-    steady = map(cluster.steady.in_pool, cluster.settings.pools)
-    steady_machines = sum(len(nodes[State.IDLE]) + len(nodes[State.BUSY]) for nodes in steady)
+    steady_machines = sum(pool.on for pool in cluster.steady.pools.values())
     already_going = sum(
         record.has_machine for record in unsteady if record.shutdown and record.shutdown.cause is Cause.DEAD
     )

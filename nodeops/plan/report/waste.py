@@ -52,7 +52,7 @@ def _long_idle_steady_nodes(cluster: Cluster) -> list[ManagedNode]:
     return [
         (records[name], cluster.nodes[name], pool)
         for pool_name, pool in cluster.settings.pools.items()
-        for name in cluster.steady.in_pool(pool_name)[State.IDLE]
+        for name in cluster.steady.pools[pool_name].idle
         if records[name].since < long_ago
     ]
 

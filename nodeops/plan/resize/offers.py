@@ -6,6 +6,7 @@ from itertools import islice
 
 from nodeops.model import Queue
 from nodeops.model.lifecycle import State
+from nodeops.packing.headroom import Headroom
 from nodeops.packing.interface import Offer, Tier
 from nodeops.plan.resize.pool_nodes import NOT_OURS, SHUTTING_DOWN, PoolNodes
 from nodeops.plan.state.cluster import Cluster
@@ -20,26 +21,64 @@ _ALL = sys.maxsize
 _MORE_THAN_NEEDED = 50  # for the extra nodes of `packing.finish.scheduler_order`
 
 
-def make_offers(cluster: Cluster, pools: Mapping[str, PoolNodes], queue: Queue | None) -> list[Offer]:
-    """Given a queue, a pool of 10,000 like nodes offers only the first off ones: more than those jobs could use."""
-    offers = _offers_that_are_not_off(cluster, pools)
+def make_offers(cluster: Cluster, pools: Mapping[str, PoolNodes]) -> list[Offer]:
+    """Every node."""
+    return _offers(cluster, pools, {}, {})
+
+
+def make_offers_for(
+    queue: Queue, cluster: Cluster, pools: Mapping[str, PoolNodes], headroom: Headroom
+) -> list[Offer]:
+    """Without the nodes that could make no difference to these jobs, so that a short queue is quick to place.
+
+    A pool of like nodes offers only more off ones than the jobs could use. If all of those may boot, no job has to
+    wait for one of its busy nodes, so the full ones are left out too.
+    """
+    enough = _enough_off_nodes(queue, most=max((len(each.off) for each in pools.values()), default=0))
+    ample = [
+        pool
+        for pool, nodes in pools.items()
+        if enough < len(nodes.off) and _are_alike(cluster, pool, nodes.off)
+    ]
+    most_boots = {pool: min(enough, headroom.room(pool)) for pool in pools}
+    may_all_boot = not cluster.settings.budgets and headroom.first_shortage(most_boots) is None
+    busy_with_room = {
+        pool: _busy_with_room(cluster, pool, pools[pool])
+        for pool in ample
+        if may_all_boot and most_boots[pool] == enough and len(cluster.steady.pools[pool].kinds) == 1
+    }
+    return _offers(cluster, pools, dict.fromkeys(ample, enough), busy_with_room)
+
+
+def _busy_with_room(cluster: Cluster, pool: str, nodes: PoolNodes) -> list[str]:
+    """It may have some full ones too."""
+    names = (*cluster.steady.pools[pool].busy_with_room, *cluster.steady.others())
+    return [name for name in names if name in nodes.busy]
+
+
+def _offers(
+    cluster: Cluster,
+    pools: Mapping[str, PoolNodes],
+    most_off: Mapping[str, int],
+    busy: Mapping[str, list[str]],
+) -> list[Offer]:
+    """A pool that is in neither `most_off` nor `busy` offers all its nodes."""
+    offers = _offers_that_are_not_off(cluster, pools, busy)
     nodes, off = cluster.nodes, Tier.OFF
-    enough = (
-        _enough_off_nodes(queue, most=max(len(each.off) for each in pools.values()))
-        if queue and pools
-        else _ALL
-    )
     for pool, of_pool in pools.items():
-        count = enough if enough < len(of_pool.off) and _are_alike(cluster, pool, of_pool.off) else _ALL
-        offers += [Offer(nodes[name], pool, off) for name in islice(of_pool.off, count)]
+        offers += [Offer(nodes[name], pool, off) for name in islice(of_pool.off, most_off.get(pool))]
     return offers
 
 
-def _offers_that_are_not_off(cluster: Cluster, pools: Mapping[str, PoolNodes]) -> list[Offer]:
+def _offers_that_are_not_off(
+    cluster: Cluster, pools: Mapping[str, PoolNodes], busy: Mapping[str, list[str]]
+) -> list[Offer]:
     nodes, records, pool_of = cluster.nodes, cluster.records, cluster.settings.pool_of
     unavailable = {name: why for each in pools.values() for name, why in each.unavailable.items()}
     names = [
-        name for each in pools.values() for name in (*each.busy, *each.idle, *each.booting, *each.draining)
+        name
+        for pool, each in pools.items()
+        for name in (*busy.get(pool, each.busy), *each.idle, *each.booting, *each.draining)
     ]
     names += unavailable
     cluster.settings.sort_nodes(names)
@@ -83,7 +122,7 @@ def _enough_off_nodes(queue: Queue, most: int) -> int:
 def _are_alike(cluster: Cluster, pool: str, off: Mapping[str, None]) -> bool:
     nodes = cluster.nodes
     unsteady = {nodes[name].kind for name in cluster.steady.others() if name in off}
-    if len(cluster.steady.kinds_of_off_nodes(pool, nodes) | unsteady) == 1:
+    if len(cluster.steady.pools[pool].kinds | unsteady) == 1:
         return True
     first = nodes[next(iter(off))].kind
     return all(nodes[name].kind == first for name in off)

@@ -60,21 +60,13 @@ def _sort_pool(cluster: Cluster, name: str, unsteady: list[ManagedNode], failed_
         else:
             usable[record.state].append(record.name)
 
-    steady = cluster.steady.in_pool(name)
-
-    def with_steady_nodes(state: State) -> dict[str, None]:
-        if state not in usable:
-            return steady[state].copy()
-        names = [*steady[state], *usable[state]]
-        cluster.settings.sort_nodes(names)
-        return dict.fromkeys(names)
-
+    steady = cluster.steady.pools[name]
     nodes = PoolNodes(
-        busy=steady[State.BUSY] | dict.fromkeys(usable[State.BUSY]),
-        idle=with_steady_nodes(State.IDLE),
+        busy=steady.busy | dict.fromkeys(usable[State.BUSY]),
+        idle=_in_order(cluster, steady.idle, usable[State.IDLE]),
         booting=dict.fromkeys(usable[State.BOOTING]),
         draining=dict.fromkeys(usable[State.DRAINING]),
-        off=with_steady_nodes(State.OFF),
+        off=_in_order(cluster, steady.off, usable[State.OFF]),
         unavailable=unavailable,
     )
     # A node whose last boot failed may fail again, and one with a command in flight would have to wait for it.
@@ -87,6 +79,14 @@ def _sort_pool(cluster: Cluster, name: str, unsteady: list[ManagedNode], failed_
         nodes.reserved = {node for node in known if cluster.nodes[node].reservations}
         nodes.reserved_on = len(nodes.reserved & {*nodes.busy, *nodes.idle, *nodes.booting})
     return nodes
+
+
+def _in_order(cluster: Cluster, steady: dict[str, None], others: list[str]) -> dict[str, None]:
+    if not others:
+        return steady.copy()
+    names = [*steady, *others]
+    cluster.settings.sort_nodes(names)
+    return dict.fromkeys(names)
 
 
 def _why_unavailable(

@@ -6,7 +6,7 @@ from nodeops.model import Cause, MachineRecord, NodeRecord, Queue
 from nodeops.model.lifecycle import State
 from nodeops.packing.interface import Offer
 from nodeops.plan.budgets.caps import Caps
-from nodeops.plan.resize.offers import make_offers
+from nodeops.plan.resize.offers import make_offers, make_offers_for
 from nodeops.plan.resize.pool_nodes import SHUTTING_DOWN, sort_nodes
 from nodeops.plan.state import pool_health
 from nodeops.plan.state.cluster import Cluster
@@ -97,8 +97,10 @@ class Scaler:
         return shortage.limit if shortage else None
 
     def offers(self, queue: Queue | None = None) -> list[Offer]:
-        """The nodes to place jobs on. If they are only for this queue, off nodes that it cannot need are left out."""
-        return make_offers(self.cluster, self.pools, queue)
+        """The nodes to place jobs on. If they are only for this queue, those that it cannot need are left out."""
+        if queue is None:
+            return make_offers(self.cluster, self.pools)
+        return make_offers_for(queue, self.cluster, self.pools, self.headroom)
 
     # Changes that check the limits and the breaker first
 

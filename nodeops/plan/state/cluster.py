@@ -109,7 +109,7 @@ class Cluster:
 
     def records_given_to(self, job: str) -> list[NodeRecord]:
         """Of the managed nodes that the scheduler has given to a job, in the order of the settings."""
-        given = self.pending.nodes_given_to.get(job, ())
+        given = self.pending.nodes_given_to(job)
         names = [name for name in given if name in self.settings.pool_of and name in self.nodes]
         self.settings.sort_nodes(names)
         return [self._records[name] for name in names]

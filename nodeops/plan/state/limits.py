@@ -54,9 +54,13 @@ def count_usage(cluster: Cluster) -> dict[str, PoolUsage]:
 
 
 def _usage_of_steady_nodes(cluster: Cluster, pool: str) -> PoolUsage:
-    states = _NO_NODES | {state: len(nodes) for state, nodes in cluster.steady.in_pool(pool).items()}
-    on = states[State.IDLE] + states[State.BUSY]
-    return PoolUsage(states, paid=on, counted=on, accepted=on)
+    steady = cluster.steady.pools[pool]
+    states = _NO_NODES | {
+        State.OFF: len(steady.off),
+        State.IDLE: len(steady.idle),
+        State.BUSY: len(steady.busy),
+    }
+    return PoolUsage(states, paid=steady.on, counted=steady.on, accepted=steady.on)
 
 
 def _is_counted(cluster: Cluster, node: str) -> bool:

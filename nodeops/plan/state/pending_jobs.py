@@ -52,23 +52,17 @@ class PendingJobs:
     @cached_property
     def nodes_with_jobs(self) -> list[SchedulerNode]:
         """In no particular order."""
-        busy = map(self._view.nodes.__getitem__, self._steady.busy())
-        return [node for node in (*busy, *self._unsteady_nodes()) if node.jobs]
+        return [node for node in (*self._steady.busy.values(), *self._unsteady_nodes()) if node.jobs]
 
     @cached_property
     def running(self) -> set[str]:
         """The numbers of the jobs that hold a node."""
-        ids = {job.id for node in self.nodes_with_jobs for job in node.jobs}
-        return set(map(job_number, ids))
+        on_others = {job.id for node in self._unsteady_nodes() for job in node.jobs}
+        return set(map(job_number, (*self._steady.nodes_of_job, *on_others)))
 
-    @cached_property
-    def nodes_given_to(self) -> dict[str, list[str]]:
-        """By job, in no particular order: the nodes that the scheduler has allocated to it, or plans it on."""
-        found: dict[str, list[str]] = {}
-        for node in (*map(self._view.nodes.__getitem__, self._steady.busy()), *self._unsteady_nodes()):
-            for job in node.given_to:
-                found.setdefault(job, []).append(node.name)
-        return found
+    def nodes_given_to(self, job: str) -> set[str]:
+        """Those that the scheduler has allocated to it, or plans it on."""
+        return {*self._steady.nodes_of_job.get(job, ()), *self._given_among_unsteady.get(job, ())}
 
     def keys_and_owners(self, jobs: Container[str]) -> dict[str, tuple[str, str]]:
         """By id, for those of some jobs that are in `by_id`. For many at once, this is quicker than that index."""
@@ -140,6 +134,14 @@ class PendingJobs:
     @cached_property
     def _on_nodes_powering_up(self) -> set[str]:
         return {job.id for node in self._unsteady_nodes() if node.is_powering_up for job in node.jobs}
+
+    @cached_property
+    def _given_among_unsteady(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for node in self._unsteady_nodes():
+            for job in node.given_to:
+                found.setdefault(job, []).append(node.name)
+        return found
 
     def _unsteady_nodes(self) -> list[SchedulerNode]:
         nodes = self._view.nodes

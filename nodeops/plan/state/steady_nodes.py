@@ -10,43 +10,41 @@ Time alone makes no node unsteady. So the simulator hands one `SteadyNodes` to p
 removes the nodes that have changed.
 """
 
-from collections.abc import Iterator, Mapping
-from itertools import chain, filterfalse
+from collections.abc import Mapping, Sequence
+from itertools import filterfalse
+
+from msgspec import Struct
 
 from nodeops.model import SchedulerNode
 from nodeops.model.lifecycle import State
 from nodeops.settings import Settings
 
 
+class SteadyInPool(Struct):
+    """The dictionaries of None are sets that keep their order."""
+
+    off: dict[str, None] = {}  # in the order of the settings
+    idle: dict[str, None] = {}  # likewise
+    busy: dict[str, None] = {}
+    busy_with_room: dict[str, None] = {}  # those of `busy` that have a free CPU
+    kinds: set[object] = set()  # of all that have been among `off` or `busy`
+
+    @property
+    def on(self) -> int:
+        return len(self.idle) + len(self.busy)
+
+
 class SteadyNodes:
-    """None is steady at first. The dictionaries of None are sets that keep their order."""
+    """None is steady at first. Change it only through `add` and `remove`."""
 
     def __init__(self, settings: Settings) -> None:
+        self.pools = {pool: SteadyInPool() for pool in settings.pools}
+        self.busy: dict[str, SchedulerNode] = {}  # of all pools
+        self.nodes_of_job: dict[str, dict[str, None]] = {}
         self._settings = settings
-        self._state_of: dict[str, State] = {}
-        self._by_pool: dict[str, dict[State, dict[str, None]]] = {
-            pool: {State.OFF: {}, State.IDLE: {}, State.BUSY: {}} for pool in settings.pools
-        }
+        self._group_of: dict[str, dict[str, None]] = {}  # by node: the `off`, `idle` or `busy` that has it
         self._others = list(settings.pool_of)
         self._removed: list[str] = []  # and not yet in `_others`
-        # By pool: the kinds of its off nodes, and the nodes that have become steady since those were looked at.
-        self._kinds: dict[str, set[object]] = {}
-        self._newly_off: dict[str, set[str]] = {}
-
-    def in_pool(self, pool: str) -> dict[State, dict[str, None]]:
-        """The off and the idle ones are in the order of the settings."""
-        return self._by_pool[pool]
-
-    def busy(self) -> Iterator[str]:
-        return chain.from_iterable(nodes[State.BUSY] for nodes in self._by_pool.values())
-
-    def kinds_of_off_nodes(self, pool: str, nodes: Mapping[str, SchedulerNode]) -> set[object]:
-        """It may also have the kinds of those that were off in earlier passes."""
-        off = self._by_pool[pool][State.OFF]
-        kinds = self._kinds.setdefault(pool, set())
-        kinds.update([nodes[name].kind for name in self._newly_off.get(pool, off) if name in off])
-        self._newly_off[pool] = set()
-        return kinds
 
     def others(self) -> list[str]:
         """The nodes of all pools that are not steady, in the order of the settings. A later change spares this list."""
@@ -55,28 +53,50 @@ class SteadyNodes:
             self._settings.sort_nodes(self._others)
         return self._others
 
-    def add(self, by_pool: dict[str, dict[State, list[str]]]) -> None:
-        """Each list must be in the order of the settings."""
+    def add(self, by_pool: Mapping[str, Mapping[State, Sequence[SchedulerNode]]]) -> None:
+        """The nodes of each state must be in the order of the settings."""
         others = self.others()
-        for pool, by_state in by_pool.items():
-            for state, names in by_state.items():
-                if names:
-                    self._add(pool, state, names)
-        self._others = list(filterfalse(self._state_of.__contains__, others))
-
-    def _add(self, pool: str, state: State, names: list[str]) -> None:
-        self._state_of.update(dict.fromkeys(names, state))
-        if pool in self._newly_off and state is State.OFF:
-            self._newly_off[pool].update(names)
-        nodes = self._by_pool[pool][state]
-        if nodes and state is not State.BUSY:
-            names = [*nodes, *names]
-            self._settings.sort_nodes(names)
-            nodes.clear()
-        nodes.update(dict.fromkeys(names))
+        for name, by_state in by_pool.items():
+            pool = self.pools[name]
+            off, idle, busy = by_state[State.OFF], by_state[State.IDLE], by_state[State.BUSY]
+            if off:
+                self._add_in_order(pool.off, off)
+            if idle:
+                self._add_in_order(pool.idle, idle)
+            for node in busy:
+                self._add_busy(pool, node)
+            pool.kinds.update([node.kind for node in (*off, *busy)])
+        self._others = list(filterfalse(self._group_of.__contains__, others))
 
     def remove(self, name: str) -> None:
         """Whether it is steady or not."""
-        if state := self._state_of.pop(name, None):
-            del self._by_pool[self._settings.pool_of[name]][state][name]
-            self._removed.append(name)
+        group = self._group_of.pop(name, None)
+        if group is None:
+            return
+        del group[name]
+        self._removed.append(name)
+        if node := self.busy.pop(name, None):
+            self.pools[self._settings.pool_of[name]].busy_with_room.pop(name, None)
+            for job in {job.id for job in node.jobs}:
+                del self.nodes_of_job[job][name]
+                if not self.nodes_of_job[job]:
+                    del self.nodes_of_job[job]
+
+    def _add_in_order(self, group: dict[str, None], nodes: Sequence[SchedulerNode]) -> None:
+        names = [node.name for node in nodes]
+        self._group_of.update(dict.fromkeys(names, group))
+        if group:
+            names = [*group, *names]
+            self._settings.sort_nodes(names)
+            group.clear()
+        group.update(dict.fromkeys(names))
+
+    def _add_busy(self, pool: SteadyInPool, node: SchedulerNode) -> None:
+        name = node.name
+        self._group_of[name] = pool.busy
+        self.busy[name] = node
+        pool.busy[name] = None
+        if node.used_cpus < node.hardware.cpus:
+            pool.busy_with_room[name] = None
+        for job in node.jobs:
+            self.nodes_of_job.setdefault(job.id, {})[name] = None

@@ -14,7 +14,7 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from nodeops.model import Cause, NodeRecord
-from nodeops.model.lifecycle import ON, State
+from nodeops.model.lifecycle import ON
 from nodeops.plan.state.cluster import Cluster
 from nodeops.rules.recycling import is_outdated
 
@@ -35,8 +35,8 @@ def commonest_zone(records: Iterable[NodeRecord]) -> str:
 
 def machines_in_use(cluster: Cluster, pool: str) -> list[NodeRecord]:
     """Those that are on or on their way, and not being shut down for good."""
-    steady = cluster.steady.in_pool(pool)
-    names = [*steady[State.IDLE], *steady[State.BUSY]]
+    steady = cluster.steady.pools[pool]
+    names = [*steady.idle, *steady.busy]
     for record, _, _ in cluster.managed_nodes_except_steady():
         if record.pool == pool and (record.state in ON or record.is_draining_for(Cause.IDLE)):
             names.append(record.name)

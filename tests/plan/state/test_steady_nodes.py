@@ -13,8 +13,8 @@ def test_parked_and_working_nodes_are_steady_and_no_others():
     scene = Scene(a={"size": 6}).idle("a1").busy("a2").booting("a3").dead("a4").draining("a5")
     cluster = Cluster(scene.snapshot(), scene.settings, scene.now)
     mark_steady_nodes(cluster)
-    steady = {state: list(nodes) for state, nodes in cluster.steady.in_pool("a").items()}
-    assert steady == {State.OFF: ["a0"], State.IDLE: ["a1"], State.BUSY: ["a2"]}
+    steady = cluster.steady.pools["a"]
+    assert (list(steady.off), list(steady.idle), list(steady.busy)) == (["a0"], ["a1"], ["a2"])
     assert cluster.steady.others() == ["a3", "a4", "a5"]
 
 
