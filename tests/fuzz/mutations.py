@@ -18,8 +18,12 @@ def _cancel_as_if_joined(cluster, record, node, pool):
     cluster.put(record)
 
 
-def _offers_without_nodes_at_old_provider(scaler):
-    return [offer for offer in _offers(scaler) if offer.node.name not in scaler.cluster.lists.at_old_provider]
+def _offers_without_nodes_at_old_provider(scaler, queue=None):
+    return [
+        offer
+        for offer in _offers(scaler, queue)
+        if offer.node.name not in scaler.cluster.lists.at_old_provider
+    ]
 
 
 _NOTHING_NOTICES_A_RESTORE = {
