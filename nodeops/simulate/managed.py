@@ -2,7 +2,7 @@
 
 This module plays the polls and the workers, and knows none of the planner's rules. A pass gets the settings as they
 are, every node and every waiting job. It runs at each poll that would show a change, and at the first poll from the
-last plan's `next_change_at`. At any other poll, it would decide nothing.
+last plan's `next_change_at`. At any other poll, it would decide nothing. The steady nodes are kept from pass to pass.
 
 With power saving, Slurm's hooks and our own changes to its nodes also bring on a pass between two polls.
 """
@@ -54,13 +54,13 @@ class Managed(Replay):
         self._last_start_at = self._last_arrival_at = 0.0
         self._next_poll_at = self._early_pass_at = math.inf
         self._last_pass_at = -math.inf
+        self._steady = SteadyNodes(settings)
         self._has_forecast = any(pool.has_forecast for pool in settings.pools.values())
 
         # What Redis would hold.
         self._records = {name: NodeRecord(name, pool) for name, pool in settings.pool_of.items()}
         self._planner_state = PlannerState()
         self._spending = SpendingMeter(settings)
-        self._steady = SteadyNodes(settings)
 
         # What the scheduler would hold.
         self._slurm = SlurmNodes(settings, self.nodes)

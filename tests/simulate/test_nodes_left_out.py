@@ -22,7 +22,7 @@ SITES = {
     "max_nodes": {"pools": {"a": LARGE | {"max_nodes": 70}}},
     "price limit": {
         "pools": {"a": LARGE, "b": {"size": 3, "cpus": 4, "gpus": 2, "price_per_hour": 5.0}},
-        "limits": {"max_price_per_hour": 90.0},
+        "limits": {"max_price_per_hour": 130.0},
     },
     "a small, cheap pool": {"pools": {"a": LARGE, "b": {"size": 4, "price_per_hour": 0.5}}},
 }

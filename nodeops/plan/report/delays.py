@@ -44,11 +44,11 @@ def report_delays(cluster: Cluster, waiting: tuple[Wait, ...]) -> tuple[Wait, ..
 
 def _overdue_boot(cluster: Cluster, record: NodeRecord, pool: Pool) -> str | None:
     """What has taken too long, of the delays that the boot's own deadline does not end."""
-    machine, health, timeout = record.machine, cluster.health[record.pool], pool.boot_timeout.for_count(1)
+    machine, health = record.machine, cluster.health[record.pool]
     assert machine is not None
     if health.stalled and health.backoffs and not machine.accepted:
         return f"trying again after a backoff, which began because {health.stalled}"
-    if not machine.may_exist and cluster.now - record.since > timeout:
+    if not machine.may_exist and cluster.now - record.since > (timeout := pool.boot_timeout.for_count(1)):
         return f"still waiting for a turn to start after {duration(timeout)}"
     if record.work is Work.ADMIT and cluster.now > record.deadline + cluster.settings.lease:
         return "booted, but the scheduler has not put them into service; see the workers' logs"
