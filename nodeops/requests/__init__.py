@@ -3,7 +3,8 @@
 The next pass acts on it.
 
 nodes              `Requests`, which has a method for each request
-shutdown_changes   what a shutdown or a force makes of a node's record
+node_changes       what each request makes of a node's record
+shutdown_changes   the same for a shutdown and a force
 launch_checks      what `nodeops check --launch` asks for
 pauses             pause and resume
 unseen_changes     keeps a button on an old page from undoing what has happened since
