@@ -60,3 +60,12 @@ def test_no_pass_is_skipped_in_which_a_job_behind_a_wide_one_gains_or_loses_its_
     world.submit()
     world.submit_wide_between_others("", 2, 90)
     world.finish()
+
+
+def test_a_wide_job_may_count_on_an_idle_node_whose_pool_has_left_the_settings(start):
+    world = start(Site(pools={"a": Pool(), "b": Pool(min_nodes=1)}))
+    world.wait_for("idle")
+    world.edit_pool("b", left_out=1)
+    world.submit(nodes=2)
+    world.wait_for("booting")
+    assert world.nodes_in("booting") == ["a0"]

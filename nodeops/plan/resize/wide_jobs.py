@@ -96,7 +96,7 @@ class WideJobs:
         if wide_job.starts_in is not None or wide_job.has_rivals or wide_job.job in self.turns:
             return True
         records = self._cluster.records
-        if not all(name in records for name in wide_job.nodes):
+        if not all(name in self._cluster.settings.pool_of for name in wide_job.nodes):
             return True
         machines = [records[name].machine for name in wide_job.nodes]
         boots_began = {each.started_at for each in machines if each and each.job == wide_job.job}
