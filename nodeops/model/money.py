@@ -52,8 +52,7 @@ class BudgetSummary(Struct, frozen=True):
     """A budget after a pass. The three sums are None while it is not known what has been spent."""
 
     spent: float | None
-    committed: (
-        float | None
-    )  # what the machines that are on may still cost in this period, by their jobs' limits
+    # What the machines that are on may still cost in this period, by their jobs' limits.
+    committed: float | None
     forecast: float | None  # of what will have been spent at the period's end
     waiting_jobs: int = 0  # that it holds back

@@ -83,9 +83,7 @@ def plan(snapshot: Snapshot, settings: Settings, now: float, steady: SteadyNodes
     pool_health.reset_resumed_pools(cluster)
     pool_health.forget_failures_of_old_launches(cluster)
     failed_boots = observe_nodes(cluster)
-    mark_steady_nodes(
-        cluster
-    )  # now also those whose only news was that they joined, or that a job came or went
+    mark_steady_nodes(cluster)  # now also those that have only joined, or got or lost a job
     follow_kept_machines(cluster)
 
     # 2. Replace: before resizing, so that no job counts on a machine that is about to go.

@@ -79,9 +79,8 @@ _started: MutableSequence[int]
 def _set_up_worker(replays: Replays, started: MutableSequence[int], read_end: int, write_end: int) -> None:
     global _replays, _started
     _replays, _started = replays, started
-    signal.signal(
-        signal.SIGINT, signal.SIG_IGN
-    )  # Ctrl-C reaches every process, and is for the parent to handle
+    # Ctrl-C reaches every process, and is for the parent to handle.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.close(write_end)
     threading.Thread(target=_exit_once_closed, args=(read_end,), daemon=True).start()
 

@@ -15,9 +15,8 @@ def observe_listed_machine(cluster: Cluster, record: NodeRecord) -> NodeRecord:
 
     if found:
         if not found.image and machine.reported and machine.reported.image:
-            found = replace(
-                found, image=machine.reported.image
-            )  # GCE's takes a further request, which may fail
+            # GCE's takes a further request, which may fail.
+            found = replace(found, image=machine.reported.image)
         if found != machine.reported or not machine.listed or machine.missing_since:
             seen = record.with_machine(reported=found, listed=True, accepted=True, silent=False)
             record = cluster.put(seen.with_machine(missing_since=0, missing_with_others=False))

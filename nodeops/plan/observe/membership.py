@@ -61,6 +61,14 @@ def _forget_gone_machines_in_no_pool(cluster: Cluster) -> None:
         node = cluster.nodes.get(name)
         if node and (node.up or node.busy):
             continue
+        # A pool is removed just after a start, and put back before the list shows the machine. Had we forgotten that
+        # one, its node would boot a second.
+        is_unlisted_boot = (
+            record.state is State.BOOTING and record.machine.may_exist and not record.machine.listed
+        )
+        if is_unlisted_boot and cluster.now < record.deadline:
+            cluster.look_again_at(record.deadline)
+            continue
         if State.OFF not in MOVES[record.state]:
             record = cluster.move(record, State.DOWN, "in no pool, and the scheduler does not have it up")
         # An entry for a machine that would not stop goes with it. Any other must hold if the node rejoins a pool.

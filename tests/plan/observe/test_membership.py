@@ -78,3 +78,22 @@ def test_a_pool_that_leaves_the_settings_still_counts_in_the_spend():
     scene.settings = settings_of({"a": {"price_per_hour": 1}}, limits={"max_price_per_hour": 4})
     scene.run(jobs(5, on="a"))
     assert (scene.boots, scene.plan.summary.price_per_hour) == ({"a": 1}, 4)
+
+
+def with_an_unlisted_boot_in_a_removed_pool():
+    scene = Scene(a={"size": 1}, b={"size": 1}).booting("b0").vanish("b0")
+    scene.records["b0"] = scene["b0"].with_machine(listed=False)
+    with_the_pool, scene.settings = scene.settings, settings_of({"a": {"size": 1}})
+    return scene.run(), with_the_pool
+
+
+def test_a_pool_that_is_removed_and_put_back_before_its_new_machine_is_listed_boots_no_second_one():
+    scene, scene.settings = with_an_unlisted_boot_in_a_removed_pool()
+    scene.run(jobs(1, on="b"), after=5)
+    assert (scene.started, scene["b0"].machine.launch) == ([], "key")
+
+
+def test_a_removed_pools_machine_that_is_never_listed_is_forgotten_when_its_boot_times_out():
+    scene, _ = with_an_unlisted_boot_in_a_removed_pool()
+    assert scene.run(after=890)["b0"].has_machine
+    assert [record.name for record in scene.run(after=20).plan.forget] == ["b0"]
