@@ -67,7 +67,9 @@ def measure(minutes: float, leak: bool) -> tuple[dict[str, list[Reading]], dict[
     series = defaultdict(list)
     with site() as cluster, Redis.from_url(cluster.settings.redis_address) as client:
         up, load, settings = start_with_full_logs(cluster, leak), Load(cluster), cluster.settings
-        lasting, began = samples.lasting_processes(up), time.monotonic()
+        lasting = samples.lasting_processes(up)
+        cluster.wait(lambda: len(service_processes(up)) == len(lasting))
+        began = time.monotonic()
         for second in range(int(minutes * 60)):
             time.sleep(max(began + second - time.monotonic(), 0))
             load.act(second)

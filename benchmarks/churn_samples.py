@@ -63,10 +63,12 @@ def lasting_processes(up: psutil.Process) -> dict[str, psutil.Process]:
 
 def of_processes(lasting: dict[str, psutil.Process]) -> Iterator[Reading]:
     """Raises NoSuchProcess if one has ended, since its restart would hide a leak."""
-    for name, process in lasting.items():
-        yield Reading(f"MB (PSS): {name}", pss_mb(process), noise=1.5)
-    yield Reading("MB (PSS): all of these", sum(map(pss_mb, lasting.values())), noise=4)
+    sizes = {name: pss_mb(process) for name, process in lasting.items()}
     everything = service_processes(lasting["up"])
+    if len(everything) == len(lasting):  # an extra child takes over a part of its parent's PSS
+        for name, size in sizes.items():
+            yield Reading(f"MB (PSS): {name}", size, noise=1.5)
+        yield Reading("MB (PSS): all of these", sum(sizes.values()), noise=4)
     yield Reading("MB (PSS): with extra children", total(pss_mb, everything), noise=40)  # one more of them
     yield Reading("processes", len(everything), noise=1)
     yield Reading("descriptors", sum(each.num_fds() for each in lasting.values()), noise=15)

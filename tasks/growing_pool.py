@@ -37,7 +37,8 @@ class _Children(prefork.Children):
 
     def _oldest_first(self, pipes: list[int]) -> list[int]:
         """The oldest child has its connections, its credentials, and what it has learnt of the scheduler's jobs."""
-        return [child.inqW_fd for child in self._pool if child.inqW_fd in pipes]
+        place = {child.inqW_fd: number for number, child in enumerate(self._pool)}
+        return sorted(pipes, key=lambda pipe: place.get(pipe, 0))
 
     def apply_async(self, *args: Any, **options: Any) -> Any:
         task = super().apply_async(*args, **options)
