@@ -3,7 +3,7 @@
 python -m benchmarks.churn [--minutes 60] [--leak]
 
 A real Slurm and `nodeops up`, with a fake EC2; `churn_load` has the work. A launch's key lasts for 10 minutes, so a
-run needs 30 or more to pass. With `--leak`, each pass leaks memory, a key and a descriptor, and the run must fail.
+run needs 30 or more to pass. With `--leak`, a pass in ten leaks 100 kB, a key and a descriptor, and the run fails.
 
 An hour would fill neither the event log nor a log's files. So the run begins with the event log full, and with the
 planner's logs nearly so, to see that those are trimmed. The ledger is meant to grow with each job, for 400 days.
@@ -32,14 +32,16 @@ SAMPLE_SECONDS = 7  # so that the samples fall on every second of the load's min
 ROOM_IN_THE_LOG = 20_000
 
 LEAKING_NODEOPS = """
-import os, uuid
+import os, random, uuid
 from redis import Redis
 from nodeops.__main__ import main
 from nodeops.steps import reconcile
 
 def leaking(context, real=reconcile.reconcile, kept=[]):
-    kept.append((os.urandom(100_000), open(os.devnull)))
-    Redis.from_url(context.settings.redis_address).set(uuid.uuid4().hex, "x" * 1000)
+    if random.random() < 0.1:
+        kept.append((os.urandom(100_000), open(os.devnull)))
+        with Redis.from_url(context.settings.redis_address) as client:
+            client.set(uuid.uuid4().hex, "x" * 1000)
     return real(context)
 
 reconcile.reconcile = leaking
