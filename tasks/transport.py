@@ -1,4 +1,4 @@
-"""kombu's transport for Redis, mended for two things that it does on a channel that has lost its connection."""
+"""kombu's transport for Redis, mended for what it does on a channel that has lost its connection."""
 
 from contextlib import suppress
 from typing import Any
@@ -19,6 +19,13 @@ class Channel(kombu_redis.Channel):
         # the message: it put that back as it closed, or Redis was away and the lease brings the work back.
         with suppress(KeyError):
             super().basic_reject(delivery_tag, requeue)  # type: ignore[no-untyped-call]
+
+    def _receive(self) -> Any:
+        # Redis freezes, and kombu drops its silent connections. It then takes a socket that is readable for the
+        # subscription's, which has nothing. It would wait on that for ever, and the worker would run no more tasks.
+        if not self.subclient.connection.can_read(timeout=1):
+            raise ConnectionError("the subscription to Celery's commands is out of step")
+        return super()._receive()  # type: ignore[no-untyped-call]
 
 
 class Transport(kombu_redis.Transport):
