@@ -186,8 +186,14 @@ def _fail(cluster: Cluster, record: NodeRecord, error: str) -> None:
     is_to_blame = we_started_it and not machine.missing_with_others
     if is_to_blame and cluster.settings.provider_of(record.pool).is_hardware:
         entry = BlacklistEntry(BlacklistKind.WONT_START, cluster.now, reason, record.name)
-    cluster.shut_down(record.but(failed_at=cluster.now, blacklist=entry), Cause.FAILED_BOOT, reason)
-    if we_started_it and not was_taken_back(record, cluster.nodes[record.name]):
+    node = cluster.nodes[record.name]
+    # After a restart, Slurm may keep a job on a node that it no longer shows as powering up. That job would cancel
+    # the shutdown of a failed boot in every pass, although the machine has gone.
+    has_surely_gone = why_lost(cluster, record) and not machine.missing_since
+    strands_a_job = has_surely_gone and node.busy and not (node.up or node.is_powering_up)
+    cause = Cause.DEAD if strands_a_job else Cause.FAILED_BOOT
+    cluster.shut_down(record.but(failed_at=cluster.now, blacklist=entry), cause, reason)
+    if we_started_it and not was_taken_back(record, node):
         pool_health.count_failed_boot(cluster, record, error)
 
 

@@ -92,6 +92,12 @@ def test_machines_that_are_preempted_as_they_boot_are_a_lack_of_capacity(lose):
     assert (health.boot_failures, health.evidence, health.backoffs) == (0, (), 1)
 
 
+def test_a_preempted_boot_whose_node_still_has_its_job_is_a_death_so_that_the_job_is_requeued():
+    scene = preempt(Scene().booting("a0"), "a0").node("a0", allocated=True, jobs=(RunningJob("7"),))
+    assert scene.run()["a0"].shutdown.cause is Cause.DEAD
+    assert scene.run().run()["a0"].state is State.DRAINING and scene.planner_state.pools["a"].backoffs == 1
+
+
 def test_a_machine_that_stops_by_itself_as_it_boots_is_still_a_failed_boot():
     scene = Scene().booting("a0")
     scene.machine("a0", status=Status.STOPPED)
