@@ -11,6 +11,10 @@ was submitted. The jobs are therefore spread evenly over the cycle. For example,
 Slurm also leaves `batch_sched_delay`, 3 s, between two rounds of scheduling, and the end of a job or the return of a
 node brings a round. So that no job delays another, each runs until all have started. With --short-jobs they end
 at once, and some wait for that delay.
+
+Slurm allocates nodes in one loop and runs ResumeProgram in another, each once a second. How far apart the two loops
+are is chance, and holds for the whole run of a slurmctld. So one cluster's jobs may all wait 0.1 s there, and another's
+0.9 s. The "evened" figures count half a second in place of that wait, on every cluster.
 """
 
 import argparse
@@ -26,17 +30,21 @@ from pathlib import Path
 
 from benchmarks import release
 from benchmarks.power_saving_clusters import STAGES, built_in, ends_of_stages, note, noted, with_nodeops
+from nodeops.schedulers.slurm.slurm_conf.recommended import POWER_SAVE_INTERVAL
 from tests.hooks.rig import PROGRAMS
 from tests.system.cluster import Cluster
 
 DEFAULT, TUNED, NO_PROLOG, NODEOPS = "built-in", "built-in, tuned", "nodeops, no prolog", "nodeops"
 RELEASE, NODEOPS_TUNED = f"nodeops at {release.COMMIT}", "nodeops, tuned"
-START, REUSE = "sbatch to job start", "stop to usable"
+START, EVENED, REUSE = "sbatch to job start", "the same, evened", "stop to usable"
 CYCLE_SECONDS = 30
+RECOMMENDED = (
+    f"SlurmctldParameters={POWER_SAVE_INTERVAL}"  # by `nodeops slurm-conf`, but not by the release's
+)
 NO_DELAY = "SchedulerParameters=batch_sched_delay=0"
-LEAST_GAIN = {START: 5, REUSE: 10}
+LEAST_GAIN = {EVENED: 5, REUSE: 10}
 
-Sample = dict[str, float]  # the seconds that one job spent in each stage, and in START and REUSE
+Sample = dict[str, float]  # the seconds that one job spent in each stage, and in START, EVENED and REUSE
 
 
 @dataclass(frozen=True)
@@ -71,7 +79,9 @@ def measure(cluster: Cluster, moments: list[float], job_ends: list[float]) -> Re
     for node in names:
         ends = ends_of_stages(cluster, node, jobs[node])
         stages = durations(submitted[node], ends)
-        samples.append(stages | {START: ends["launch"] - submitted[node], REUSE: usable[node] - off[node]})
+        start = ends["launch"] - submitted[node]
+        evened = start - min(stages["resume"], 1) + 0.5
+        samples.append(stages | {START: start, EVENED: evened, REUSE: usable[node] - off[node]})
     polls = sum(moments[0] <= when < moments[-1] for when, _ in noted(cluster, "tick"))
     return Result(samples, 60 * polls / (moments[-1] - moments[0]))
 
@@ -123,7 +133,7 @@ def report(results: dict[str, Result]) -> bool:
             results[name].seconds(what)
         )
 
-    for what in (START, REUSE):
+    for what in (START, EVENED, REUSE):
         print()
         print_row(f"{what}, s", ["least", "median", "mean", "most", "gain"])
         for name, result in results.items():
@@ -155,11 +165,13 @@ def main() -> int:
     python = Path(sys.executable)
     rigs = {
         DEFAULT: built_in(count),
-        TUNED: built_in(count, "SlurmctldParameters=power_save_interval=1", "SuspendTimeout=5", NO_DELAY),
-        NO_PROLOG: with_nodeops(count, python, hooks=[each for each in PROGRAMS if each != "prolog"]),
+        TUNED: built_in(count, RECOMMENDED, "SuspendTimeout=5", NO_DELAY),
+        NO_PROLOG: with_nodeops(
+            count, python, RECOMMENDED, hooks=[each for each in PROGRAMS if each != "prolog"]
+        ),
         RELEASE: with_nodeops(count, release.installed() / ".venv/bin/python"),
-        NODEOPS: with_nodeops(count, python),
-        NODEOPS_TUNED: with_nodeops(count, python, NO_DELAY),
+        NODEOPS: with_nodeops(count, python, RECOMMENDED),
+        NODEOPS_TUNED: with_nodeops(count, python, RECOMMENDED, NO_DELAY),
     }
     with ExitStack() as stack, ThreadPoolExecutor(len(rigs)) as threads:
         clusters = {name: stack.enter_context(rig) for name, rig in rigs.items()}
@@ -169,7 +181,9 @@ def main() -> int:
             # The clusters take turns, so that they do not all want the cores at one moment.
             moments = [began + (index + place / len(clusters)) * gap for index in range(count)]
             all_started = moments[-1] + CYCLE_SECONDS + 5
-            job_ends = moments if options.short_jobs else [all_started + 2 * index for index in range(count)]
+            job_ends = (
+                moments if options.short_jobs else [all_started + gap / 2 * index for index in range(count)]
+            )
             futures[name] = threads.submit(measure, cluster, moments, job_ends)
         results = {name: future.result() for name, future in futures.items()}
     print(f"{version}; {count} jobs each; {os.cpu_count()} cores at load {os.getloadavg()[0]:.1f}")

@@ -37,6 +37,25 @@ def test_new_machines_without_names_are_cloud_nodes_and_a_queue_pool_needs_no_ho
     assert "PrologSlurmctld" not in conf.options
 
 
+def test_power_save_interval_is_printed_beside_the_parameters_for_addresses(tmp_path):
+    pool = {"nodes": "nameless1", "demand": "scheduler", "cpus": 1, "memory": 1000}
+    conf = build_conf(settings_of(tmp_path / "absent", p=pool), None, tmp_path)
+    assert conf.options["SlurmctldParameters"] == "cloud_reg_addrs,power_save_interval=1"
+
+
+@pytest.mark.parametrize(
+    ("present", "printed"),
+    [("idle_on_node_suspend", "idle_on_node_suspend,power_save_interval=1"), ("power_save_interval=5", None)],
+)
+def test_a_new_slurm_gets_power_save_interval_unless_it_has_one_and_keeps_its_parameters(present, printed):
+    with PrivateSlurm(
+        ["NodeName=c1 State=CLOUD"], [*POWER_SAVING, f"SlurmctldParameters={present}"]
+    ) as slurm:
+        settings = settings_of(slurm.conf_path, p={"nodes": "c1", "demand": "scheduler"})
+        conf = build_conf(settings, running_config_if_up(settings.scheduler), slurm.dir)
+    assert conf.options.get("SlurmctldParameters") == (printed if slurm_version() >= (24, 11) else None)
+
+
 def test_a_sites_own_power_saving_goes_on_for_the_nodes_outside_the_pools():
     lines = ["PrivateData=cloud", "ResumeProgram=/bin/echo", "SuspendProgram=/bin/echo", "SuspendTime=600"]
     with PrivateSlurm(["NodeName=ours,theirs,kept State=CLOUD"], [*lines, "SuspendExcNodes=kept"]) as slurm:

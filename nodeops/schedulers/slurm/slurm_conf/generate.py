@@ -13,6 +13,7 @@ from nodeops.schedulers.slurm.slurm_conf.recommended import (
     MAX_16_BIT,
     NEVER_SECONDS,
     NO_PROGRAM,
+    POWER_SAVE_INTERVAL,
     parameters_for_cloud_addresses,
     private_data_with_cloud,
     resume_timeout,
@@ -56,6 +57,10 @@ def build_conf(settings: Settings, running: RunningConfig | None, folder: Path) 
         conf.notes.append("Slurm 22.05 hides powered-down nodes without PrivateData=cloud.")
     if unresolved:
         _add_addresses(conf, running)
+    if settings.scheduler_chosen and (running is None or running.config.version >= (24, 11)):
+        _add_power_save_interval(conf, running)
+    if running is None and "SlurmctldParameters" in conf.options:
+        conf.notes.append("Add your other SlurmctldParameters, such as enable_configless.")
 
     _add_nodes(conf, settings, running, cloud)
     _add_gres_types(conf, running)
@@ -104,11 +109,19 @@ def _add_addresses(conf: ConfLines, running: RunningConfig | None) -> None:
     if running is None or running.config.version < (23, 11) or "cloud_dns" in present:
         conf.options["SlurmctldParameters"] = parameters_for_cloud_addresses(running)
     if running is None:
-        conf.notes.append("Add your other SlurmctldParameters, such as enable_configless, but not cloud_dns.")
-        conf.notes.append("From Slurm 23.11 on, leave cloud_reg_addrs out.")
+        conf.notes.append("Do not set cloud_dns. From Slurm 23.11 on, leave cloud_reg_addrs out.")
     conf.notes.append(
         "Nodes whose names do not resolve are State=CLOUD, so that srun is told their addresses."
     )
+
+
+def _add_power_save_interval(conf: ConfLines, running: RunningConfig | None) -> None:
+    words = running.words("SlurmctldParameters") if running else []
+    if "SlurmctldParameters" in conf.options:
+        words = conf.options["SlurmctldParameters"].strip('"').split(",")
+    if not any(word.startswith("power_save_interval=") for word in words):
+        conf.options["SlurmctldParameters"] = ",".join(filter(None, [*words, POWER_SAVE_INTERVAL]))
+        conf.notes.append(f"From Slurm 24.11 on, a boot can begin 11 s late without {POWER_SAVE_INTERVAL}.")
 
 
 def _add_hooks(conf: ConfLines, running: RunningConfig | None, folder: Path) -> None:
