@@ -10,7 +10,7 @@ from nodeops.model.machines import MachineIdentity
 from nodeops.model.records import US, NodeRecord
 
 
-class Event(Struct, frozen=True, omit_defaults=True):
+class Event(Struct, frozen=True, omit_defaults=True, gc=False):
     time: float
     reason: str
     node: str = ""

@@ -88,7 +88,7 @@ class WrongPools(Struct, frozen=True):
     since: float
 
 
-class JobBoot(Struct, frozen=True, omit_defaults=True, rename={"was_draining": "won_back"}):
+class JobBoot(Struct, frozen=True, omit_defaults=True, gc=False, rename={"was_draining": "won_back"}):
     """A machine that is on for a job, and has run nothing yet."""
 
     job: str  # empty if it was cancelled, or the scheduler named none

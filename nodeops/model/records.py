@@ -104,7 +104,7 @@ class Shutdown(Struct, frozen=True, omit_defaults=True, rename={"by_idle_timer":
         return self.cause in (Cause.OPERATOR, Cause.SCHEDULER)
 
 
-class MachineRecord(Struct, frozen=True, omit_defaults=True, rename={"reported": "machine"}):
+class MachineRecord(Struct, frozen=True, omit_defaults=True, gc=False, rename={"reported": "machine"}):
     """What we know of a node's present machine, from the decision to boot it until it is gone. See BootPhase."""
 
     started_at: float  # when its boot was decided on, or when an adopted one booted; its age counts from this
@@ -297,11 +297,20 @@ class NodeRecord(Struct, frozen=True, omit_defaults=True, gc=False, rename=_STOR
     def with_hold_put_back(self) -> Self:
         return replace(self, hold=self.hold or self.lifted_hold, lifted_hold=None)
 
-    def moved(self, state: State, now: float, reason: str, **changes: Any) -> Self:
+    def moved(self, state: State, now: float, reason: str, deadline: float = 0, **changes: Any) -> Self:
         """In another state, with every earlier order void. Raises IllegalMove."""
         check_move(self.name, self.state, state)
-        fresh = {"state": state, "since": now, "reason": reason, "deadline": 0}
-        return replace(self.ordered(None), **(fresh | changes))
+        record = replace(
+            self,
+            state=state,
+            since=now,
+            reason=reason,
+            deadline=deadline,
+            generation=self.generation + 1,
+            work=None,
+            lease_until=0,
+        )
+        return replace(record, **changes) if changes else record
 
     def ordered(self, work: Work | None, lease_until: float = 0) -> Self:
         """With a new order for the workers, which voids the earlier ones. None orders nothing, and only voids them."""

@@ -12,6 +12,8 @@ from nodeops.rules.modes.erased_reasons import noting_coming_drain, noting_our_d
 from nodeops.rules.shutdowns import KEPT_MARK, is_undrainable
 from nodeops.settings import Pool
 
+# Looking up a member of an enum is too slow to do for each of 10,000 boots.
+_BOOTING, _UNSENT, _START = State.BOOTING, BootPhase.UNSENT, Work.START
 _LONGEST_STOP_RETRY_SECONDS = 60
 # These only put a machine that is already on into service, so they need no list from its provider.
 _ALLOWED_ON_STALE_DATA = (Work.CHECK_READY, Work.ADMIT)
@@ -31,6 +33,7 @@ _UNDONE_BY = {
 def give_orders(cluster: Cluster, resized: Resized) -> frozenset[str]:
     """Returns the polls that are worth hurrying, because they are about to show a change."""
     now, polls, pools_to_list = cluster.now, set(), set()
+    lease_until = now + cluster.settings.lease
     pools_still_open = _pools_not_ready_for_requeues(cluster, resized)
     for record, node, pool in cluster.managed_nodes_except_steady():
         mode = mode_of(node)
@@ -44,12 +47,13 @@ def give_orders(cluster: Cluster, resized: Resized) -> frozenset[str]:
             polls.add(SCHEDULER)
             continue
 
-        if why := _why_requeue(cluster, resized, record, node, mode):
+        if mode.allocates_before_boot and (why := _why_requeue(cluster, resized, record, node, mode)):
             record = record.but(requeue_reason=why)
             work = None if record.pool in pools_still_open else Work.REQUEUE
         else:
             work = _next_work(cluster, resized, record, node, pool, mode)
-        _order(cluster, record, node, work)
+        if work or record.work:
+            _order(cluster, record, node, work, lease_until)
 
     for name in pools_to_list:
         if cluster.lists.can_list(name):
@@ -67,33 +71,35 @@ def _pools_not_ready_for_requeues(cluster: Cluster, resized: Resized) -> set[str
     return pools
 
 
-def _order(cluster: Cluster, record: NodeRecord, node: SchedulerNode, work: Work | None) -> None:
+def _order(
+    cluster: Cluster, record: NodeRecord, node: SchedulerNode, work: Work | None, lease_until: float
+) -> None:
     if work and record.pool in cluster.stale_pools and work not in _ALLOWED_ON_STALE_DATA:
         return
-    if work is Work.START:
+    if work is _START:
         record = noting_our_drain(record, node)
     elif work is Work.RESTORE_REASON:
         record = noting_coming_drain(record, node)
-    if work and not _might_be_undone(record, work, cluster.now):
-        cluster.put(record.ordered(work, cluster.now + cluster.settings.lease))
+    if work and not (record.in_flight and _might_be_undone(record, work, cluster.now)):
+        cluster.put(record.ordered(work, lease_until))
     elif record.work:
         cluster.put(record.ordered(None))
 
 
 def _might_be_undone(record: NodeRecord, work: Work, now: float) -> bool:
-    if not record.in_flight:
-        return False
     return any(command.work in _UNDONE_BY.get(work, ()) for command in record.commands_in_flight(now))
 
 
 def _awaits_list(record: NodeRecord, now: float) -> bool:
     """Whether the provider's next list should show its machine as running, or as gone."""
     machine = record.machine
-    if machine is None or not record.has_machine or 0 < record.deadline < now:
+    if machine is None or 0 < record.deadline < now:
         return False
-    if record.state is State.BOOTING:
+    if record.state is _BOOTING:
         is_running = machine.listed and machine.reported and machine.reported.status is Status.RUNNING
         return machine.accepted and not is_running
+    if not record.has_machine:
+        return False
     return record.state is State.STOPPING or (record.state in JOINED and bool(machine.missing_since))
 
 
@@ -101,8 +107,6 @@ def _why_requeue(
     cluster: Cluster, resized: Resized, record: NodeRecord, node: SchedulerNode, mode: ModeRules
 ) -> str | None:
     """Why the jobs that wait for a node to boot would wait in vain, if they can go elsewhere."""
-    if not mode.allocates_before_boot:
-        return None
     if record.state is State.OFF:
         return resized.to_requeue.get(record.name)
     if not mode.can_requeue(node, cluster.settings):
@@ -124,7 +128,7 @@ def _next_work(
         return _work_for_shutdown(cluster, record, node, pool, mode)
     if pool.exclusive and (work := mode.work_to_keep_jobs_off(node)):
         return work
-    if record.state is State.BOOTING:
+    if record.state is _BOOTING:
         return _work_for_boot(record, node, pool, mode)
     return _work_for_joined_node(cluster, record, node, pool, mode)
 
@@ -142,10 +146,11 @@ def _work_without_machine(
 
 
 def _work_for_boot(record: NodeRecord, node: SchedulerNode, pool: Pool, mode: ModeRules) -> Work | None:
-    match boot_phase(record, node, pool):
-        case BootPhase.UNSENT:
-            work = mode.work_to_start(record, node, pool)
-            return None if work is Work.START and record.machine and record.machine.awaits_others else work
+    phase = boot_phase(record, node, pool)
+    if phase is _UNSENT:
+        work = mode.work_to_start(record, node, pool)
+        return None if work is _START and record.machine and record.machine.awaits_others else work
+    match phase:
         case BootPhase.SENT:
             return Work.START  # replays the stored launch, until its outcome is known
         case BootPhase.START_FAILED:

@@ -84,13 +84,17 @@ class Inventory:
 
 def _add_busy_nodes(free_list: FreeList, offers: list[Offer]) -> list[Offer]:
     """Add the busy nodes that have room left, drop the full ones, and return the empty ones."""
-    capacity = free_list.node_class.capacity
+    node_class = free_list.node_class
+    capacity = node_class.capacity
     cpus = capacity.hardware.cpus
     empty = []
     for offer in offers:
         node = offer.node
-        if not (node.used_cpus or node.allocated or node.jobs):
+        if node.allocated or node.jobs:
+            node_class.runs_jobs = True
+        elif not node.used_cpus:
             empty.append(offer)
-        elif node.used_cpus < cpus and not node.stuck_completing:
+            continue
+        if node.used_cpus < cpus and not node.stuck_completing:
             free_list.initial.setdefault(capacity.free_on(node), []).append(offer)
     return empty

@@ -1,12 +1,11 @@
 """Sorts the offers into classes of interchangeable nodes."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
 
 from nodeops.model import Queue
 from nodeops.packing.classify.free_lists import FreeList, NamedFreeList
 from nodeops.packing.headroom import Headroom
-from nodeops.packing.interface import Offer, Tier
+from nodeops.packing.interface import Offer
 from nodeops.packing.resources.capacity import capacity_of
 from nodeops.packing.resources.vectors import CPUS, MEMORY
 
@@ -42,6 +41,7 @@ class NodeClass:
 
         # `Inventory` fills in all the rest.
         self.live_count = 0  # how many are on, booting or draining
+        self.runs_jobs = False  # any of those does
         self.empty_count = 0  # how many run nothing, and could be given a job
         self.unavailable_reasons: set[str] = set()
 
@@ -66,10 +66,6 @@ class NodeClass:
         self.draining_busy.reset()
         self.draining_empty.reset()
         self.off.reset()
-
-    @cached_property
-    def runs_jobs(self) -> bool:
-        return any(offer.node.busy and offer.tier is not Tier.UNAVAILABLE for offer in self.offers)
 
     def has_given_out_nodes(self) -> bool:
         """Whether the packer has put a job on one of its nodes that run nothing now."""

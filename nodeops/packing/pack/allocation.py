@@ -7,7 +7,7 @@ from nodeops.packing.classify.node_classes import NodeClass
 from nodeops.packing.resources.vectors import Resources, times_it_fits
 
 
-class Portion(Struct):
+class Portion(Struct, gc=False):
     """`count` nodes of one bucket, of each of which the job takes `need`."""
 
     free_list: FreeList

@@ -21,14 +21,14 @@ class Strategy(Struct, frozen=True):
     early_boots: dict[int, NodeClass] = {}  # by round: a class to boot even if the job has room elsewhere
 
 
-class Choice(Struct):
+class Choice(Struct, gc=False):
     """One decision on what to boot."""
 
     chosen: NodeClass
     options: list[NodeClass]
 
 
-class Step(Struct):
+class Step(Struct, gc=False):
     """Consecutive units of a job class that were placed in the same way.
 
     Twelve two-node jobs, of which four can share a pair of nodes, make one step: 3 allocations of 4 units each.

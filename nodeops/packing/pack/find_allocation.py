@@ -154,13 +154,20 @@ def _evenly_with_boots(
 ) -> Allocation | None:
     if part.demand.has_identical_shares:
         allocation, lacking = _identical_shares(part, node_set.all_lists, {})
-        if lacking > sum([node_class.off_count() for node_class in node_set.bootable]):
+        if not _has_off_nodes(node_set, lacking):
             return None  # as for most jobs of a full cluster
         is_one_class_enough = not options.is_thorough or len(node_set.bootable) == 1
         may_just_count = lacking and not taken and is_one_class_enough
         if may_just_count and (boots := _boots_of_one_class(part, node_set, lacking, options)):
             return [*allocation, boots]
     return _in_order_with_boots(part, node_set, taken, options)
+
+
+def _has_off_nodes(node_set: NodeSet, count: int) -> bool:
+    for node_class in node_set.bootable:
+        if count > 0 and node_class.off.free_amounts:
+            count -= node_class.off_count()
+    return count <= 0
 
 
 def _boots_of_one_class(part: JobPart, node_set: NodeSet, count: int, options: BootOptions) -> Portion | None:

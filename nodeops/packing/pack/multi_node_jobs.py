@@ -16,7 +16,7 @@ from nodeops.packing.resources.vectors import CPUS, Resources, minus
 _MAX_UNDOS_PER_ROUND = 3
 
 
-class _Change(Struct):
+class _Change(Struct, gc=False):
     """Nodes that were put in a bucket or taken out of it."""
 
     free_list: FreeList

@@ -24,7 +24,7 @@ from nodeops.packing.resources.vectors import CPUS, divide_up
 _TIE = 1e-11  # costs that differ by less are equal
 
 
-class Candidate(Struct):
+class Candidate(Struct, gc=False):
     """A class that could be booted for some identical jobs."""
 
     node_class: NodeClass

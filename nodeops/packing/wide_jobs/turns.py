@@ -47,8 +47,8 @@ def find_turns(
         if turn := finder.turn_of(job_class, job, node_classes):
             turns.append(turn)
             spoken_for |= node_classes
-            for node in turn.nodes.values():
-                taken.add(node.offer, turn.starts_in + job.time_limit)
+            offers = [node.offer for node in turn.nodes.values()]
+            taken.add(offers, [turn.starts_in + job.time_limit] * len(offers))
         tries += 1
         if tries == _MAX_TRIES:
             break
@@ -98,7 +98,7 @@ class _Finder:
         usable = [node for of_class in nodes.values() for node in of_class]
         closed = {
             *chosen.nodes,
-            *taken.empty_now,
+            *(offer.node.name for offer in taken.offers if not offer.node.busy),
             *_others_that_slurm_would_hold(chosen, usable),
             *self._off_nodes_beyond_the_limits(chosen, headroom),
         }

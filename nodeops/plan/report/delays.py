@@ -17,18 +17,20 @@ def report_delays(cluster: Cluster, waiting: tuple[Wait, ...]) -> tuple[Wait, ..
     """Alert on what is overdue. Returns `waiting`, with the cause added where a job's boots are held up."""
     overdue: dict[tuple[str, str], list[str]] = defaultdict(list)
     fuller_reasons = {}
+    timeouts = {name: pool.boot_timeout.for_count(1) for name, pool in cluster.settings.pools.items()}
+    booting = State.BOOTING
     for record, _, pool in cluster.managed_nodes_except_steady():
         machine = record.machine
         if machine is None or record.pool in cluster.stale_pools:
             continue
         delay = None
-        if record.state is State.BOOTING:
+        if record.state is booting:
             if machine.start_error and not machine.accepted:
                 cause = f"has not got through: {machine.start_error}"
                 cluster.messages.note_unless_noted(record.name, f"its start {cause}")
                 plain = waits_for_boot(record.pool)
                 fuller_reasons[plain] = f"{plain}, but their start {cause}"
-            delay = _overdue_boot(cluster, record, pool)
+            delay = _overdue_boot(cluster, record, timeouts[record.pool])
         elif record.state is State.STOPPING:
             _note_throttled_stop(cluster, record)
             delay = _overdue_stop(cluster, record, pool)
@@ -42,15 +44,15 @@ def report_delays(cluster: Cluster, waiting: tuple[Wait, ...]) -> tuple[Wait, ..
     return tuple(replace(wait, reason=fuller_reasons.get(wait.reason, wait.reason)) for wait in waiting)
 
 
-def _overdue_boot(cluster: Cluster, record: NodeRecord, pool: Pool) -> str | None:
+def _overdue_boot(cluster: Cluster, record: NodeRecord, timeout: float) -> str | None:
     """What has taken too long, of the delays that the boot's own deadline does not end."""
     machine, health = record.machine, cluster.health[record.pool]
     assert machine is not None
     if health.stalled and health.backoffs and not machine.accepted:
         return f"trying again after a backoff, which began because {health.stalled}"
-    if not machine.may_exist and cluster.now - record.since > (timeout := pool.boot_timeout.for_count(1)):
+    if cluster.now - record.since > timeout and not machine.may_exist:
         return f"still waiting for a turn to start after {duration(timeout)}"
-    if record.work is Work.ADMIT and cluster.now > record.deadline + cluster.settings.lease:
+    if cluster.now - record.deadline > cluster.settings.lease and record.work is Work.ADMIT:
         return "booted, but the scheduler has not put them into service; see the workers' logs"
     return None
 

@@ -11,13 +11,10 @@ from nodeops.rules.node_notices import at_price
 def alert_on_maintenance(cluster: Cluster) -> None:
     empty: dict[tuple[str, str], list[str]] = defaultdict(list)
     for record, node, _ in cluster.managed_nodes_except_steady():
+        if not node.maintenance:
+            continue
         is_on_and_empty = record.machine and not record.shutdown and not node.busy
-        if (
-            node.maintenance
-            and is_on_and_empty
-            and cluster.prices.of_node(record)
-            and not record.hold_in_force(cluster.now)
-        ):
+        if is_on_and_empty and cluster.prices.of_node(record) and not record.hold_in_force(cluster.now):
             empty[record.pool, node.maintenance].append(record.name)
 
     for (name, reservation), nodes in empty.items():

@@ -12,14 +12,14 @@ def alert_on_untagged(cluster: Cluster) -> None:
     names = [
         record.name
         for record, node, _ in cluster.managed_nodes_except_steady()
-        if _is_untagged(cluster, record, node)
+        if record.machine is None and _is_untagged(cluster, record, node)
     ]
     if names:
         cluster.messages.alert(AlertKind.UNTAGGED, describe_untagged(names))
 
 
 def _is_untagged(cluster: Cluster, record: NodeRecord, node: SchedulerNode) -> bool:
-    if record.machine or not is_up_but_not_listed(cluster, record.pool, node):
+    if not is_up_but_not_listed(cluster, record.pool, node):
         return False
     return mode_of(node).runs_unknown_machine(record, node)
 

@@ -1,6 +1,7 @@
 """Alerts on machines that stay on, without work, for longer than any setting asks."""
 
 from collections import defaultdict
+from itertools import chain
 
 from nodeops.formats import hostlist
 from nodeops.formats.durations import duration
@@ -19,7 +20,7 @@ def alert_on_waste(cluster: Cluster, resized: Resized) -> None:
     unused, still_draining = [], []
     for_wide_jobs: dict[str, list[float]] = defaultdict(list)  # job -> the prices of the nodes kept for it
     for_pending_jobs: dict[str, list[str]] = defaultdict(list)  # by pool
-    for record, node, pool in (*cluster.managed_nodes_except_steady(), *_long_idle_steady_nodes(cluster)):
+    for record, node, pool in chain(cluster.managed_nodes_except_steady(), _long_idle_steady_nodes(cluster)):
         if record.machine is None or cluster.now <= record.deadline or node.busy or record.kept_until:
             continue
         if record.state is State.DRAINING:

@@ -24,14 +24,14 @@ def drop_unneeded_boots(scaler: Scaler, needed: Needed) -> None:
     cluster = scaler.cluster
     for pool, nodes in scaler.pools.items():
         paused = cluster.why_paused(pool)
-        for name in reversed(list(nodes.booting)):
+        for name in reversed([name for name in nodes.booting if paused or name not in needed]):
             record = cluster.records[name]
             assert record.machine is not None
             if record.machine.may_exist or record.start_asked_by:
                 continue
             if paused:
                 scaler.drop_boot(record, f"its boot was dropped: {paused}")
-            elif name not in needed and not _is_awaited(scaler, record):
+            elif not _is_awaited(scaler, record):
                 scaler.drop_boot(record, "its boot was dropped: no longer needed")
 
 

@@ -49,7 +49,13 @@ def alert_too_few_nodes(scaler: Scaler, pool: str, wanted: str, has: int) -> Non
 
 
 def boot_for_jobs(scaler: Scaler, placement: Placement) -> Needed:
+    if not placement.used:
+        return {}
     pool_of, needed = scaler.cluster.settings.pool_of, {}
+    may_boot = {
+        pool: scaler.breaker_allows(pool) and not _is_left_to_scheduler(scaler, pool) for pool in scaler.pools
+    }
+    tripped = {pool for pool in scaler.pools if pool_health.is_tripped(scaler.cluster, pool)}
     for name, assignment in placement.used.items():
         pool = pool_of.get(name)
         if pool is None:
@@ -58,8 +64,9 @@ def boot_for_jobs(scaler: Scaler, placement: Placement) -> Needed:
         nodes = scaler.pools[pool]
         if name in nodes.draining:
             scaler.cancel_shutdown(name, reason, assignment.job)
-        elif name in nodes.off and scaler.breaker_allows(pool) and not _is_left_to_scheduler(scaler, pool):
+        elif name in nodes.off and may_boot[pool]:
             scaler.boot(name, reason, assignment.job, assignment.together, assignment.task)
+            may_boot[pool] = pool not in tripped  # Its breaker tries one node.
     return needed
 
 

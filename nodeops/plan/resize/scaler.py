@@ -14,6 +14,8 @@ from nodeops.plan.state.limits import PoolUsage, find_headroom, headroom_under_m
 from nodeops.rules import shutdowns
 from nodeops.rules.modes.replacements import timeout_factor
 
+_BOOTING = State.BOOTING  # Looking up a member of an enum is too slow to do for every node.
+
 
 class Scaler:
     def __init__(
@@ -27,6 +29,9 @@ class Scaler:
         self.over_budget: dict[str, str] = {}  # job -> why it gets no node
         self._booted: list[str] = []
         self._usage = usage
+        # By pool, for a boot that is decided now.
+        self._timeouts = {name: pool.boot_timeout.seconds[0] for name, pool in cluster.settings.pools.items()}
+        self._fallback_types = {name: cluster.fallback_type(name) for name in self.pools}
 
     # Questions
 
@@ -143,14 +148,13 @@ class Scaler:
     def boot(self, name: str, reason: str, job: str = "", together: bool = False, task: int = 0) -> None:
         """Boot an off node, and count it against the limits."""
         cluster, record = self.cluster, self.cluster.records[name]
-        timeout = cluster.settings.pools[record.pool].boot_timeout.seconds[0]
-        type = cluster.fallback_type(record.pool)
+        timeout, type = self._timeouts[record.pool], self._fallback_types[record.pool]
         booting = record.moved(
-            State.BOOTING,
+            _BOOTING,
             cluster.now,
             f"{reason}, with fallback type {type}" if type else reason,
-            machine=MachineRecord(cluster.now, timeout, job, together, task, type),
             deadline=cluster.now + timeout,
+            machine=MachineRecord(cluster.now, timeout, job, together, task, type),
             old_registration=cluster.nodes[name].registration,
         )
         cluster.put(booting)
@@ -160,7 +164,8 @@ class Scaler:
         nodes.booting[name] = None
         nodes.reserved_on += name in nodes.reserved
         self.headroom.take(record.pool)
-        self.caps.commit_boot(name)
+        if self.caps.all:
+            self.caps.commit_boot(name)
         self._booted.append(name)
         self.added[name] = job
 
@@ -192,6 +197,8 @@ class Scaler:
 
     def set_boot_deadlines(self) -> None:
         """`boot_timeout` may grow with the number of nodes that boot at once, which is known only after the last."""
+        if not self._booted:
+            return
         cluster = self.cluster
         booting = sum(len(nodes.booting) for nodes in self.pools.values())
         timeouts = {
@@ -199,6 +206,8 @@ class Scaler:
         }
         for name in self._booted:
             record = cluster.records[name]
-            timeout = timeouts[record.pool] * timeout_factor(record, cluster.nodes[name])
+            timeout = timeouts[record.pool]
+            if record.replacements:
+                timeout *= timeout_factor(record, cluster.nodes[name])
             if record.deadline != cluster.now + timeout:
                 cluster.put(record.with_machine(boot_timeout=timeout).but(deadline=cluster.now + timeout))

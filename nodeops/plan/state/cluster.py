@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
+from msgspec import Struct
+
 from nodeops.model import (
     SCHEDULER,
     Cause,
@@ -35,6 +37,15 @@ _HEALTHY = PoolHealth()
 ManagedNode = tuple[NodeRecord, SchedulerNode, Pool]
 
 
+class _Unsteady(Struct):
+    """A pass walks these nodes some twenty times, so what does not change about them is looked up once."""
+
+    of: list[str] | None = None  # the answer of `SteadyNodes.others` that this was made from
+    names: list[str] = []
+    nodes: list[SchedulerNode] = []
+    pools: list[Pool] = []
+
+
 class Cluster:
     """A pass changes `records` through `put`, `messages` and `earliest_look`.
 
@@ -48,7 +59,8 @@ class Cluster:
         self._records = dict(snapshot.records)
         self.records: Mapping[str, NodeRecord] = self._records
         self.steady = steady or SteadyNodes(settings)
-        self._events_by_changed_node: dict[str, list[Event]] = {}
+        self._unsteady = _Unsteady()
+        self._events_by_changed_node: dict[str, tuple[Event, ...]] = {}
 
         self.lists = ProviderLists(snapshot, settings)
         self.nodes: Mapping[str, SchedulerNode] = _scheduler_nodes(
@@ -80,10 +92,15 @@ class Cluster:
 
     def managed_nodes_except_steady(self) -> Iterator[ManagedNode]:
         """The same, but without most of the nodes that are off, idle or busy. See `steady_nodes` before using it."""
-        records, nodes, pools, pool_of = self._records, self.nodes, self.settings.pools, self.settings.pool_of
-        for name in self.steady.others():
-            if name in nodes:
-                yield records[name], nodes[name], pools[pool_of[name]]
+        others = self.steady.others()
+        if others is not self._unsteady.of:
+            names = list(filter(self.nodes.__contains__, others))
+            pools, pool_of = self.settings.pools, self.settings.pool_of
+            nodes = [self.nodes[name] for name in names]
+            self._unsteady = _Unsteady(others, names, nodes, [pools[pool_of[name]] for name in names])
+        # Each record is read only when its turn comes, since the loop may have changed it by then.
+        records = map(self._records.__getitem__, self._unsteady.names)
+        return zip(records, self._unsteady.nodes, self._unsteady.pools, strict=True)
 
     def records_except_steady(self) -> list[NodeRecord]:
         """With those of the nodes that the scheduler lacks, or that are in no pool."""
@@ -147,14 +164,15 @@ class Cluster:
 
     def put(self, record: NodeRecord, event: str = "") -> NodeRecord:
         """Take a changed record. An event is logged if one is given, or if the state has changed."""
-        old = self._records.get(record.name, record)
-        check_move(record.name, old.state, record.state)
-        events = self._events_by_changed_node.setdefault(record.name, [])
+        name = record.name
+        old, events = self._records.get(name, record), self._events_by_changed_node.get(name, ())
         if event or old.state is not record.state:
-            events.append(Event.of(old, record, self.now, event))
-        events += Event.of_machine(old, record, self.now)
-        self._records[record.name] = record
-        self.steady.remove(record.name)
+            check_move(name, old.state, record.state)
+            events += (Event.of(old, record, self.now, event),)
+        if record.machine and record.machine.reported:
+            events += Event.of_machine(old, record, self.now)
+        self._records[name], self._events_by_changed_node[name] = record, events
+        self.steady.remove(name)
         return record
 
     def move(self, record: NodeRecord, state: State, reason: str, **changes: Any) -> NodeRecord:
@@ -182,10 +200,11 @@ class Cluster:
     def moves(self) -> tuple[Move, ...]:
         """Every record that has changed, for the store to compare and set."""
         before = self.snapshot.records
-        return tuple(
-            Move(before.get(name) or NodeRecord(name, ""), self._records[name], tuple(events))
+        moves = [
+            Move(before.get(name) or NodeRecord(name, ""), self._records[name], events)
             for name, events in self._events_by_changed_node.items()
-        )
+        ]
+        return tuple(moves)
 
 
 def _scheduler_nodes(

@@ -29,6 +29,7 @@ def count_usage(cluster: Cluster) -> dict[str, PoolUsage]:
     """By pool, including pools that have left the settings while their machines stay on."""
     usage = {name: _usage_of_steady_nodes(cluster, name) for name in cluster.settings.pools}
     listed, pool_of = cluster.lists.by_node, cluster.settings.pool_of
+    blacklisted = State.BLACKLISTED
     for record in cluster.records_except_steady():
         name, machine = record.name, record.machine
         if machine is None and name not in pool_of:
@@ -36,13 +37,13 @@ def count_usage(cluster: Cluster) -> dict[str, PoolUsage]:
         pool = usage.get(record.pool) or usage.setdefault(record.pool, PoolUsage())
         pool.states[record.state] += 1
         # A list may show a machine that we do not know of, or lack one that we have just asked for.
-        count = len(listed[name]) if name in listed else int(record.has_machine)
+        count = len(listed[name]) if name in listed else record.has_machine
         pool.paid += count
-        if record.kept_until:
+        if record.shutdown and record.kept_until:
             pool.kept = name
         if machine is None or machine.accepted:
             pool.accepted += count
-        if record.state is not State.BLACKLISTED:
+        if record.state is not blacklisted:
             pool.counted += count
     # By id, since two providers may list the same machine.
     others = {each.id: each for _, each in cluster.lists.unassigned if not _is_counted(cluster, each.node)}

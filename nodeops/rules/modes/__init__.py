@@ -9,7 +9,7 @@
 The planner and the workers ask `mode_of(node)`, and never read `node.power`, `node.cloud` or `node.is_oar`.
 """
 
-from nodeops.model import Mode, SchedulerNode
+from nodeops.model import SchedulerNode
 from nodeops.rules.modes.base import ModeRules
 from nodeops.rules.modes.oar import OarRules
 from nodeops.rules.modes.queue import QueueRules
@@ -17,8 +17,11 @@ from nodeops.rules.modes.slurm_power_saving import PowerSavingRules
 
 __all__ = ["ModeRules", "mode_of"]
 
-_RULES = {Mode.QUEUE: QueueRules(), Mode.SLURM_POWER_SAVING: PowerSavingRules(), Mode.OAR: OarRules()}
+_QUEUE, _POWER_SAVING, _OAR = QueueRules(), PowerSavingRules(), OarRules()
 
 
 def mode_of(node: SchedulerNode) -> ModeRules:
-    return _RULES[node.mode]
+    """As `node.mode` says, but sooner."""
+    if node.power:
+        return _POWER_SAVING
+    return _OAR if node.is_oar else _QUEUE

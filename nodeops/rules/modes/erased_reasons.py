@@ -14,7 +14,7 @@ ERASED = "its reason was erased"  # what `our_reason` is, until we have written 
 
 def noting_our_drain(record: NodeRecord, node: SchedulerNode) -> NodeRecord:
     """The record, with a note if our drain is on a CLOUD node that has yet to register."""
-    if node.cloud is not CloudState.POWERED_DOWN or not (node.drained and node.our_reason):
+    if not (node.drained and node.our_reason) or node.cloud is not CloudState.POWERED_DOWN:
         return record
     if record.machine is None or record.machine.booted_drained:
         return record
