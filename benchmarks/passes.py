@@ -18,7 +18,7 @@ import psutil
 import redis
 from redis.connection import AbstractConnection
 
-from benchmarks.plan import JOBS_PER_NODE, make_queue, make_settings, make_snapshot, size_options
+from benchmarks.plan import JOBS_PER_NODE, make_queue, make_settings, make_snapshot, size_parser
 from nodeops.host import logs
 from nodeops.host.garbage_collector import collect_less_often
 from nodeops.model import SCHEDULER, Move, NodeRecord, Poll, provider_poll
@@ -87,7 +87,7 @@ def _fill(settings: Settings, state: State) -> None:
 
 
 def main() -> int:
-    options = size_options(__doc__)
+    options = size_parser(__doc__, repeats=3).parse_args()
     most, met = TARGET_GROWTH * options.scale, True
     print(
         f"targets: {TARGET_SECONDS} s; {most:g} times the time and memory at {options.scale} times the size"
