@@ -41,7 +41,7 @@ class Assignment(Struct, frozen=True, gc=False):
 class Allocation(Struct, frozen=True, gc=False):
     """Jobs that are placed together on the same nodes."""
 
-    jobs: list[Job]  # an array is there once for each of its tasks
+    jobs: Sequence[Job]  # an array is there once for each of its tasks
     nodes: list[str]
 
 

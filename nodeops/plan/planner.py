@@ -16,7 +16,7 @@ from nodeops.plan.budgets.admission import Admission
 from nodeops.plan.budgets.balance import Balance
 from nodeops.plan.budgets.caps import Caps
 from nodeops.plan.budgets.drains import drain_if_overcommitted
-from nodeops.plan.budgets.report import report_budgets, with_spent_budgets
+from nodeops.plan.budgets.report import count_held_back, report_budgets, with_spent_budgets
 from nodeops.plan.budgets.time_limits import reserve_against_long_jobs
 from nodeops.plan.for_users.causes import wait_causes
 from nodeops.plan.forecast.update import learn_from_new_jobs
@@ -119,7 +119,9 @@ def plan(snapshot: Snapshot, settings: Settings, now: float, steady: SteadyNodes
     usage = count_usage(cluster)
     alert_on_cluster(cluster)
     alert_on_untagged(cluster)
-    budgets = report_budgets(cluster, balances, waiting)
+    never_run = (*(job for wait in impossible for job in wait.jobs), *snapshot.scheduler.queue.impossible)
+    held_back = count_held_back(cluster, caps, resized.over_budget, never_run)
+    budgets = report_budgets(cluster, balances, held_back, jobs_wait=bool(waiting))
 
     moves = cluster.moves()
     summary = summarise(cluster, usage, waiting, placement.used, next_change_at(cluster, moves))
@@ -142,7 +144,6 @@ def plan(snapshot: Snapshot, settings: Settings, now: float, steady: SteadyNodes
         roll_outs=cluster.roll_outs,
         low_budgets=tuple(cap.name for cap in caps.all if cap.is_low),
     )
-    never_run = (*(job for wait in impossible for job in wait.jobs), *snapshot.scheduler.queue.impossible)
     return Plan(
         moves=moves,
         summary=replace(
@@ -207,7 +208,8 @@ def _resize(
     needed = room.needed | needed
     needed |= job_starts.follow_placement(scaler, needed, placement)
     replace_expensive_machines(scaler, placement)
-    placement.planner_reasons |= scaler.over_budget
+    why_over_budget = {job: refusal.reason for job, refusal in scaler.over_budget.items()}
+    placement.planner_reasons |= why_over_budget
     scale_down.shut_down_for_budgets(scaler, needed)
 
     # What is to come gets what is left, and none of the room that is being made for a job.
@@ -240,7 +242,8 @@ def _resize(
             *against_long_jobs,
             *reserve_for_launch_checks(cluster),
         ),
-        wait_causes=wait_causes(placement, scaler.over_budget, requests, withheld),
+        wait_causes=wait_causes(placement, why_over_budget, requests, withheld),
+        over_budget=scaler.over_budget,
         to_requeue=requests.to_requeue,
         held_back=requests.held_back,
         withheld=withheld,
@@ -263,7 +266,8 @@ def _plan_to_do_nothing(cluster: Cluster, why: str) -> Plan:
     searches = {key: replace(search, since=cluster.now) for key, search in earlier.node_searches.items()}
     usage = count_usage(cluster)
     alert_on_cluster(cluster)
-    budgets = report_budgets(cluster, [Balance(cluster, name) for name in cluster.settings.budgets], waiting)
+    balances = [Balance(cluster, name) for name in cluster.settings.budgets]
+    budgets = report_budgets(cluster, balances, held_back_by={}, jobs_wait=bool(waiting))
     for_budgets = tuple(each for each in earlier.reserved if each.for_budget)
     return Plan(
         moves=cluster.moves(),

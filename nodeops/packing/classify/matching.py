@@ -169,6 +169,7 @@ class _Match:
 
 
 def _fits(demand: Demand, node_classes: list[NodeClass]) -> dict[NodeClass, Fit]:
+    demand = demand.unrestricted or demand  # A budget or a wide job makes many shapes that fit a node alike.
     fits = {}
     for node_class in node_classes:
         if fit := fit_of(demand, node_class.capacity):

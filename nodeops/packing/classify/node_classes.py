@@ -135,20 +135,19 @@ def _can_tell_networks_apart(offers: Sequence[Offer], queue: Queue) -> bool:
     return len(networks) * len(queue.groups) <= _MAX_NETWORKS_TIMES_SHAPES
 
 
-def _tags_of_named_nodes(queue: Queue) -> dict[str, tuple[object, ...]]:
+def _tags_of_named_nodes(queue: Queue) -> Mapping[str, object]:
     """What sets apart the nodes that jobs name.
 
     A node in a `--nodelist` is a class of its own. Nodes that are in the same `--exclude` lists can share one.
     """
     shapes = [shape for group in queue.groups for shape in group.parts if shape.required or shape.excluded]
-    tags: dict[str, tuple[object, ...]] = {}
     if not shapes:
-        return tags
-    exclude_lists = dict.fromkeys(shape.excluded for shape in shapes)
+        return {}
+    # A budget gives thousands of shapes the very same long list, and to hash it for each would be slow.
+    exclude_lists = dict.fromkeys({id(shape.excluded): shape.excluded for shape in shapes}.values())
+    in_lists: dict[str, int] = {}  # a bit for each list
     for number, names in enumerate(exclude_lists):
+        bit = 1 << number
         for name in names:
-            tags[name] = (*tags.get(name, ()), number)
-    for shape in shapes:
-        for name in shape.required:
-            tags[name] = (name,)
-    return tags
+            in_lists[name] = in_lists.get(name, 0) | bit
+    return {**in_lists, **{name: name for shape in shapes for name in shape.required}}

@@ -11,17 +11,20 @@ def allocations_of(attempt: Attempt, used: Mapping[str, Assignment]) -> list[All
     for step in attempt.steps:
         job_class, unit = step.job_class, step.first_unit
         for _, offers in step.nodes_by_allocation():
-            units = range(unit, unit + step.units_per_allocation)
-            jobs = [job_class.jobs[job_class.job_index(each)] for each in units]
+            end = unit + step.units_per_allocation
+            jobs = job_class.jobs[unit:end]
+            if job_class.has_arrays:
+                jobs = [job_class.jobs[job_class.job_index(each)] for each in range(unit, end)]
             found.append(Allocation(jobs, [offer.node.name for offer in offers]))
-            unit = units.stop
+            unit = end
 
     # A node that is kept for a job besides its own, as for the scheduler's order, is one more that it may run on.
-    of_job = {job.id: each for each in found for job in each.jobs}
     listed = {name for each in found for name in each.nodes}
-    for name, assignment in used.items():
-        if name not in listed and assignment.job in of_job:
-            of_job[assignment.job].nodes.append(name)
+    if others := [name for name in used if name not in listed]:
+        of_job = {job.id: each for each in found for job in each.jobs}
+        for name in others:
+            if allocation := of_job.get(used[name].job):
+                allocation.nodes.append(name)
     return found
 
 

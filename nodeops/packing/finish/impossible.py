@@ -57,7 +57,7 @@ def _is_plainly_possible(job_class: JobClass, node_classes: list[NodeClass], hea
         return False
     like_nodes: dict[tuple[str, Capacity], list[NodeClass]] = {}
     for each in node_classes:
-        fit = fit_of(demand, each.capacity)
+        fit = fit_of(demand.unrestricted or demand, each.capacity)
         is_allowed = each.first_name not in shape.excluded
         if not (
             fit and fit.even_need and is_allowed and has_partition_and_features(shape, each.capacity.hardware)

@@ -42,11 +42,14 @@ class Step(Struct, gc=False):
     nodes: list[list[Offer]]
 
     @property
-    def jobs(self) -> Sequence[Job]:
-        """Those that its units belong to."""
+    def job_range(self) -> slice:
+        """Which of the jobs of its class its units belong to."""
         last_unit = self.first_unit + self.units_per_allocation * self.allocations - 1
-        first, last = self.job_class.job_index(self.first_unit), self.job_class.job_index(last_unit)
-        return self.job_class.jobs[first : last + 1]
+        return slice(self.job_class.job_index(self.first_unit), self.job_class.job_index(last_unit) + 1)
+
+    @property
+    def jobs(self) -> Sequence[Job]:
+        return self.job_class.jobs[self.job_range]
 
     def nodes_by_allocation(self) -> Iterator[tuple[Job, list[Offer]]]:
         """Each with the first job that it is for."""

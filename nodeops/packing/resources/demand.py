@@ -30,6 +30,7 @@ class Demand:
         "min_nodes",
         "shape",
         "total_load",
+        "unrestricted",
     )
 
     def __init__(self, shape: Shape, lenient: bool = False, more_nodes_than_devices: bool = False) -> None:
@@ -37,6 +38,9 @@ class Demand:
             shape = _without_uncertain_rules(shape)
         self.shape = shape
         self.lenient = lenient
+        self.unrestricted: Demand | None = (
+            None  # the same for a job that need avoid no nodes, if this one must
+        )
         self.job_devices = tuple([gres for gres in shape.gres_per_job if gres.count > 0])
         all_devices = shape.gres_per_node + shape.gres_per_task + self.job_devices
         self.has_devices = any(gres.count > 0 for gres in all_devices) if all_devices else False
@@ -97,7 +101,10 @@ class Demand:
 @lru_cache(maxsize=4096)
 def demand_of(shape: Shape) -> Demand:
     """The same object in pass after pass, so that `fit_of` finds its earlier answers."""
-    return Demand(shape)
+    demand = Demand(shape)
+    if shape.excluded or shape.overlaps:
+        demand.unrestricted = demand_of(replace(shape, excluded=(), overlaps=()))
+    return demand
 
 
 def _without_uncertain_rules(shape: Shape) -> Shape:

@@ -6,13 +6,13 @@ from nodeops.model import Job
 from nodeops.packing.classify.job_classes import JobClass
 from nodeops.packing.classify.node_classes import NodeClass
 from nodeops.packing.interface import Assignment, Offer, Placement, Tier, WideJob
-from nodeops.packing.pack.attempt import Attempt
+from nodeops.packing.pack.attempt import Attempt, Step
 from nodeops.packing.wide_jobs.turns import Turn, scheduler_keeps_turns
 
 
 def waiting_for_busy_nodes(turn: Turn, attempt: Attempt, used: Mapping[str, Assignment]) -> WideJob:
     """`attempt` is the last one, in which no later job delays the turn."""
-    behind = _jobs_placed_behind(attempt, turn.job.rank, {node.name for node in turn.usable})
+    behind = _jobs_placed_behind(attempt.steps, turn.job.rank, {node.name for node in turn.usable})
     in_time = [job.time_limit for job in behind.values() if job.time_limit < turn.starts_in]
     for_earlier_jobs = {name for name in turn.nodes if name in used and used[name].job not in behind}
     # An earlier job gets the next of these that falls free, or preempts the job on it.
@@ -47,13 +47,14 @@ def waiting_for_boots(attempt: Attempt, placement: Placement, given_up: Set[str]
     """The first in each part of the cluster."""
     found = []
     spoken_for: set[NodeClass] = set()
+    with_room = _steps_with_any_of(attempt, placement.has_room.keys())
     for job_class, job, offers in _allocations_with_boots(attempt):
         node_classes = job_class.fitting_classes()
         if node_classes <= spoken_for or job.id in given_up or scheduler_keeps_turns(node_classes):
             continue
         spoken_for |= node_classes
         names = [offer.node.name for offer in offers]
-        behind = _jobs_placed_behind(attempt, job.rank, _names_in(node_classes)) if placement.has_room else {}
+        behind = _jobs_placed_behind(with_room, job.rank, _names_in(node_classes)) if with_room else {}
         found.append(
             WideJob(
                 job=job.id,
@@ -72,7 +73,7 @@ def explain_held_back_jobs(
     """Those that the first attempt placed and the last did not."""
     placed = {job for job_class in attempt.job_classes for job in attempt.placed_jobs(job_class)}
     for turn in reversed(turns):
-        behind = _jobs_placed_behind(unhindered, turn.job.rank, turn.closed)
+        behind = _jobs_placed_behind(unhindered.steps, turn.job.rank, turn.closed)
         reason = f"it would delay wide job {turn.job.id}, which is ahead of it; a shorter time limit may let it start"
         placement.explain([job for job in behind if job not in placed], reason)
 
@@ -95,10 +96,18 @@ def _names_in(node_classes: set[NodeClass]) -> set[str]:
     return {offer.node.name for node_class in node_classes for offer in node_class.offers}
 
 
-def _jobs_placed_behind(attempt: Attempt, rank: int, nodes: Set[str]) -> dict[str, Job]:
+def _steps_with_any_of(attempt: Attempt, jobs: Set[str]) -> list[Step]:
+    return (
+        [step for step in attempt.steps if not jobs.isdisjoint(step.job_class.ids[step.job_range])]
+        if jobs
+        else []
+    )
+
+
+def _jobs_placed_behind(steps: list[Step], rank: int, nodes: Set[str]) -> dict[str, Job]:
     """The later jobs that would run on any of these nodes, by id."""
     behind = {}
-    for step in attempt.steps:
+    for step in steps:
         jobs = step.jobs
         if jobs[-1].rank > rank and any(offers[0].node.name in nodes for offers in step.nodes):
             behind.update({job.id: job for job in jobs if job.rank > rank})

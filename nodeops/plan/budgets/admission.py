@@ -14,7 +14,7 @@ from nodeops.model import Queue
 from nodeops.packing import place_jobs
 from nodeops.packing.headroom import Headroom
 from nodeops.packing.interface import JobOverrides, Offer, Placement, WideJobRules
-from nodeops.plan.budgets.caps import Caps
+from nodeops.plan.budgets.caps import Caps, Refusal
 from nodeops.plan.budgets.exclusions import Exclusions
 from nodeops.plan.budgets.verdicts import Verdicts
 from nodeops.plan.state.cluster import Cluster
@@ -27,7 +27,7 @@ _JOBS_AND_NODES_TO_REPACK = 20_000
 class Admitted(Struct, frozen=True):
     placement: Placement
     open_to: dict[str, float] = {}  # by node: the longest time limit that Slurm must allow there
-    refused: dict[str, str] = {}  # job -> why it waits
+    refused: dict[str, Refusal] = {}  # by job
 
 
 class Admission:
@@ -69,8 +69,8 @@ class Admission:
         caps.keep(trial)
         _take_out_refused(placement, verdicts)
         placement.impossible = impossible
-        reasons = exclusions.reasons | {job: each.reason for job, each in verdicts.refused.items()}
-        refused = {job: reason for job, reason in reasons.items() if not verdicts.allowed_tasks[job]}
+        refusals = exclusions.refusals | verdicts.refused
+        refused = {job: refusal for job, refusal in refusals.items() if job not in verdicts.allowed_tasks}
         return Admitted(placement, verdicts.open_to, refused)
 
 

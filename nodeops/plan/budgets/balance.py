@@ -3,7 +3,8 @@
 import math
 from collections.abc import Iterable, Iterator
 from datetime import datetime
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from nodeops.formats.currency import in_currency
 from nodeops.model import NodeRecord, SchedulerNode, Spent
@@ -14,11 +15,12 @@ from nodeops.plan.state.cluster import Cluster
 LOW_SHARE = 0.8
 NO_LIMIT = math.inf  # the seconds of a job without a time limit
 _POLLS_TO_STOP = 3  # to see that a node is empty, to drain it, and to stop its machine
+_BOOTING = State.BOOTING  # Looking up a member of an enum is too slow to do for every job.
 
 Span = tuple[float, float, float]  # a price per second, a start and an end
 
 
-class Cost(NamedTuple):
+class Cost(Struct, frozen=True, gc=False):
     """A job that starts just before a budget renews is paid for from the next period's amount."""
 
     this_period: float = 0
@@ -63,6 +65,10 @@ class Balance:
             for name in settings.pools[pool].nodes
             if (record := cluster.records[name]).has_machine
         }
+        self._lead_times = {pool: lead_time(cluster, pool) for pool in settings.pools}
+        self._reasons: dict[
+            tuple[Cost, Cost], str
+        ] = {}  # by a cost and what was committed; many jobs share one
         self._pool_of, self._currency = settings.pool_of, settings.currency
         if self.budget.accounts:
             self.committed = self.cost_of(self._shares_of_running_jobs(cluster, self.budget.accounts))
@@ -90,6 +96,14 @@ class Balance:
             return self._price_of_machine[node]
         return self.price_of_pool.get(self._pool_of.get(node, ""), 0)
 
+    def up_at(self, record: NodeRecord) -> float:
+        """When a node could start a job, if it is on or were booted now."""
+        if record.machine is None:
+            return self._now + self._lead_times[record.pool]
+        if record.state is not _BOOTING:
+            return self._now
+        return max(record.machine.started_at + self._lead_times[record.pool], self._now)
+
     def counted(self, seconds: float) -> float:
         return self.budget.assumed_time_limit if seconds == NO_LIMIT else seconds
 
@@ -100,30 +114,41 @@ class Balance:
     def cost_to_keep(self, nodes: Iterable[str], until: float) -> Cost:
         """What that would add to `committed`."""
         now, paid_until = self._now, self.paid_until
-        return self.cost_of((self.price_of(node), paid_until.get(node, now), until) for node in nodes)
+        return self.cost_of([(self.price_of(node), paid_until.get(node, now), until) for node in nodes])
 
     def cost_of(self, spans: Iterable[Span]) -> Cost:
         this_period = next_period = 0.0
         renews_at = self.period.end
         for price, start, end in spans:
-            if end > start:
-                this_period += price * max(min(end, renews_at) - start, 0)
+            if start < end <= renews_at:
+                this_period += price * (end - start)
+            elif start < end:
+                this_period += price * max(renews_at - start, 0)
                 next_period += price * max(min(end, self._next_period_end) - max(start, renews_at), 0)
         return Cost(this_period, next_period)
 
     def allows(self, cost: Cost) -> bool:
         """What costs nothing is allowed, even where too much is committed."""
-        left_next = self.budget.amount - self.committed.next_period
-        return cost.this_period <= max(self.left, 0) and cost.next_period <= max(left_next, 0)
+        if cost.this_period > 0 and cost.this_period > self.left:
+            return False
+        return cost.next_period <= 0 or cost.next_period <= self.budget.amount - self.committed.next_period
 
-    def commit(self, nodes: Iterable[str], until: float) -> None:
-        nodes = [node for node in nodes if self.price_of(node) and self.paid_until.get(node, 0) < until]
-        self.committed = self.committed.plus(self.cost_to_keep(nodes, until))
-        self.paid_until.update(dict.fromkeys(nodes, until))
-        self.until_a_limit.difference_update(nodes)
+    def commit(self, nodes: Iterable[str], until: float, cost: Cost) -> None:
+        """`cost` is what it takes to keep the nodes until then, with any other cost of their job."""
+        self.committed = self.committed.plus(cost)
+        for node in nodes:
+            if self.paid_until.get(node, 0) < until and self.price_of(node):
+                self.paid_until[node] = until
+                self.until_a_limit.discard(node)
 
     def why_not(self, cost: Cost) -> str:
         """For a job whose cost it does not allow."""
+        key = (cost, self.committed)
+        if key not in self._reasons:
+            self._reasons[key] = self._describe_shortage(cost)
+        return self._reasons[key]
+
+    def _describe_shortage(self, cost: Cost) -> str:
         if self.spent is None:
             return f"waits for {self.in_words}: the ledger has not yet said what is spent"
         if cost.this_period > max(self.left, 0):
@@ -160,7 +185,7 @@ class Balance:
         )
 
     def _must_stay_until(self, cluster: Cluster, record: NodeRecord, node: SchedulerNode | None) -> float:
-        now, up = self._now, up_at(cluster, record)
+        now, up = self._now, self.up_at(record)
         end = self.end_of_job(max(up, record.kept_until), 0)
         if hold := record.hold_in_force(now):
             end = max(end, self.end_of_job(now, hold.until - now if hold.until else NO_LIMIT))
@@ -171,14 +196,6 @@ class Balance:
             # A time limit counts from the end of the boot.
             end = max(end, *(self.end_of_job(up, each) for each in limits))
         return end
-
-
-def up_at(cluster: Cluster, record: NodeRecord) -> float:
-    """When a node could start a job, if it is on or were booted now."""
-    if record.machine and record.state is not State.BOOTING:
-        return cluster.now
-    began = record.machine.started_at if record.machine else cluster.now
-    return max(began + lead_time(cluster, record.pool), cluster.now)
 
 
 def seconds_left(node: SchedulerNode, now: float) -> list[float]:

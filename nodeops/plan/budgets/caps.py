@@ -2,14 +2,15 @@
 
 import copy
 from collections.abc import Collection
-from typing import NamedTuple
 
-from nodeops.plan.budgets.balance import Balance, Cost, up_at
+from msgspec import Struct
+
+from nodeops.plan.budgets.balance import Balance, Cost
 from nodeops.plan.state.boot_times import lead_time
 from nodeops.plan.state.cluster import Cluster
 
 
-class Refusal(NamedTuple):
+class Refusal(Struct, frozen=True, gc=False):
     cap: Balance
     reason: str
 
@@ -18,6 +19,8 @@ class Caps:
     def __init__(self, cluster: Cluster, balances: Collection[Balance]) -> None:
         self._cluster = cluster
         self.all = [each for each in balances if each.budget.is_a_cap and each.price_of_pool]
+        # Slurm would also start a job that is longer by this much; see `time_limits`.
+        self._slack = cluster.settings.stale_after
 
     def __bool__(self) -> bool:
         return bool(self.all)
@@ -43,35 +46,39 @@ class Caps:
 
         `wait` is the seconds until the nodes are empty. Those that are off boot only then.
         """
-        cluster = self._cluster
-        records = [cluster.records[name] for name in nodes if name in cluster.settings.pool_of]
-        boot = max((up_at(cluster, record) for record in records), default=cluster.now) - cluster.now
-        later = dict.fromkeys(record.name for record in records if wait and record.machine is None)
-        now_on = [name for name in nodes if name not in later] if later else nodes
+        if not self.all:
+            return None
+        now, records, pool_of = self._cluster.now, self._cluster.records, self._cluster.settings.pool_of
+        up_at, now_on, later = now, [], []
+        for name in nodes:
+            if name in pool_of:
+                up_at = max(up_at, self.all[0].up_at(records[name]))
+                (later if wait and records[name].machine is None else now_on).append(name)
+        boot = up_at - now
 
         charges = []
         for cap in self.all:
-            starts_at = cluster.now + max(boot, cap.counted(wait))
+            starts_at = now + (max(boot, cap.counted(wait)) if wait else boot)
             until = cap.end_of_job(starts_at + self._slack, limit)
-            booted_later = cap.cost_of((cap.price_of(name), starts_at - boot, until) for name in later)
-            cost = cap.cost_to_keep(now_on, until).plus(booted_later)
+            cost = cap.cost_to_keep(now_on, until)
+            if later:
+                cost = cost.plus(cap.cost_of((cap.price_of(name), starts_at - boot, until) for name in later))
             if not cap.allows(cost):
                 return Refusal(cap, cap.why_not(cost))
-            charges.append((cap, until, booted_later))
-        for cap, until, booted_later in charges:
-            cap.commit(now_on, until)
-            cap.committed = cap.committed.plus(booted_later)
+            charges.append((cap, until, cost))
+        for cap, until, cost in charges:
+            cap.commit(now_on, until, cost)
         return None
 
-    def why_not_in_pool(self, pool: str, nodes: int, limit: float) -> str | None:
-        """Why a job could not have so many of the pool's machines that are not paid for yet, or None."""
+    def refusal_in_pool(self, pool: str, nodes: int, limit: float) -> Refusal | None:
+        """If a job could not have so many of the pool's machines that are not paid for yet."""
         now = self._cluster.now
         for cap in self.of_pool(pool):
             cost = cap.cost_of(
                 [(nodes * cap.price_of_pool[pool], now, cap.end_of_job(now + self._slack, limit))]
             )
             if not cap.allows(cost):
-                return cap.why_not(cost)
+                return Refusal(cap, cap.why_not(cost))
         return None
 
     def forbidding_at_price(self, pool: str, price_per_hour: float, limit: float) -> Balance | None:
@@ -83,14 +90,11 @@ class Caps:
                 return cap
         return None
 
-    @property
-    def _slack(self) -> float:
-        """Slurm would also start a job that is longer by this much; see `time_limits`."""
-        return self._cluster.settings.stale_after
-
     def commit_boot(self, node: str) -> None:
         for cap in self.all:
-            cap.commit([node], cap.end_of_job(up_at(self._cluster, self._cluster.records[node]), 0))
+            until = cap.end_of_job(cap.up_at(self._cluster.records[node]), 0)
+            if cap.paid_until.get(node, 0) < until:
+                cap.commit([node], until, cap.cost_to_keep([node], until))
 
     def forbidding_a_boot(self, pool: str) -> Balance | None:
         """The budget that has too little left even to boot one of the pool's machines and stop it again."""

@@ -1,12 +1,13 @@
 """Sums up each budget, raises its alerts, and says when it could next change a decision."""
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from functools import partial
 
 from nodeops.model import AlertKind, BudgetSummary, Wait
 from nodeops.model.jobs import NOT_PLANNED
 from nodeops.plan.budgets.balance import LOW_SHARE, Balance
-from nodeops.plan.budgets.caps import Caps, cost_of_a_boot
+from nodeops.plan.budgets.caps import Caps, Refusal, cost_of_a_boot
 from nodeops.plan.state.boot_times import lead_time
 from nodeops.plan.state.cluster import Cluster
 
@@ -15,11 +16,12 @@ _SECONDS_BETWEEN_LOOKS = 900
 
 
 def report_budgets(
-    cluster: Cluster, balances: Iterable[Balance], waiting: Sequence[Wait]
+    cluster: Cluster, balances: Iterable[Balance], held_back_by: Mapping[str, int], jobs_wait: bool
 ) -> dict[str, BudgetSummary]:
+    """`held_back_by` is from `count_held_back`."""
     summaries = {}
     for balance in balances:
-        held_back = sum(len(wait.jobs) for wait in waiting if balance.in_words in wait.reason)
+        held_back = held_back_by.get(balance.name, 0)
         if balance.spent is None:
             summaries[balance.name] = BudgetSummary(None, None, None, held_back)
             continue
@@ -31,8 +33,26 @@ def report_budgets(
         )
         _alert(cluster, balance, spent, forecast)
         if balance.budget.is_a_cap:
-            _look_again(cluster, balance, jobs_wait=bool(waiting))
+            _look_again(cluster, balance, jobs_wait)
     return summaries
+
+
+def count_held_back(
+    cluster: Cluster, caps: Caps, over_budget: Mapping[str, Refusal], never_run: Iterable[str]
+) -> Counter[str]:
+    """By budget: how many jobs wait for it."""
+    if not caps:
+        return Counter()
+    impossible = set(never_run)
+    counts = Counter([refusal.cap.name for job, refusal in over_budget.items() if job not in impossible])
+    blocked = cluster.snapshot.scheduler.queue.blocked
+    not_planned = sum(
+        job not in over_budget for wait in blocked if wait.reason == NOT_PLANNED for job in wait.jobs
+    )
+    for cap in caps.all:
+        if not_planned and _allows_no_boot(cluster, cap):
+            counts[cap.name] += not_planned
+    return counts
 
 
 def with_spent_budgets(cluster: Cluster, caps: Caps, waiting: tuple[Wait, ...]) -> tuple[Wait, ...]:

@@ -14,7 +14,7 @@ from collections.abc import Iterable, Mapping, Set
 
 from nodeops.model import ReservedNodes
 from nodeops.model.lifecycle import State
-from nodeops.plan.budgets.balance import NO_LIMIT, Balance, Cost, up_at
+from nodeops.plan.budgets.balance import NO_LIMIT, Balance, Cost
 from nodeops.plan.budgets.caps import Caps
 from nodeops.plan.state.cluster import Cluster
 from nodeops.rules.modes import mode_of
@@ -98,5 +98,5 @@ def _open_nodes(cluster: Cluster, cap: Balance, withheld: Set[str]) -> Counter[t
             record = cluster.records[name]
             # Under power saving, Slurm gives jobs to off nodes too.
             if record.state in _OPEN or may_be_on or (settings.scheduler_chooses and name not in withheld):
-                found[cap.price_of(name), cap.paid_until.get(name, cluster.now), up_at(cluster, record)] += 1
+                found[cap.price_of(name), cap.paid_until.get(name, cluster.now), cap.up_at(record)] += 1
     return found

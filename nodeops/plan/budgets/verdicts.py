@@ -4,7 +4,6 @@ An allowed job's nodes are then opened to its time limit; see `time_limits`.
 """
 
 import math
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from operator import itemgetter
@@ -36,7 +35,7 @@ class Verdicts:
         self._pending = cluster.pending
         self.refused: dict[str, Refusal] = {}  # by job
         self.refused_on: dict[str, Sequence[str]] = {}  # job -> the nodes
-        self.allowed_tasks: Counter[str] = Counter()
+        self.allowed_tasks: dict[str, int] = {}  # by job
         self.open_to: dict[str, float] = {}  # by node: the longest time limit of its allowed jobs
 
         claims: list[_Claim] = [
@@ -49,28 +48,49 @@ class Verdicts:
     # Jobs that have their nodes
 
     def _judge_allocation(self, allocation: Allocation) -> None:
+        """Its jobs share their nodes, so one verdict often does for the next job too."""
         longest = 0.0  # of the time limits that are paid for
+        is_paid_for_no_limit = False  # That counts as `assumed_time_limit`, and so not as the longest.
+        refused: dict[float, Refusal] = {}  # by time limit, since the last job that was allowed
         for job in allocation.jobs:
             limit = time_limit_of(job)
-            if limit <= longest:
-                self.allowed_tasks[job.id] += 1
-            elif self._judge(job, allocation.nodes) and limit != NO_LIMIT:
-                longest = limit
+            if is_paid_for_no_limit if limit == NO_LIMIT else limit <= longest:
+                self._allow(job)
+            elif refusal := refused.get(limit) or self._commit(allocation.nodes, limit):
+                refused[limit] = refusal
+                self._refuse(job, allocation.nodes, refusal)
+            else:
+                self._allow(job)
+                refused.clear()
+                if limit == NO_LIMIT:
+                    is_paid_for_no_limit = True
+                else:
+                    longest = limit
 
     def _judge(self, job: Job, nodes: Sequence[str], wait: float = 0) -> bool:
-        """`wait` is the seconds until the nodes are empty."""
-        limit = time_limit_of(job)
+        if refusal := self._commit(nodes, time_limit_of(job), wait):
+            self._refuse(job, nodes, refusal)
+            return False
+        self._allow(job)
+        return True
+
+    def _commit(self, nodes: Sequence[str], limit: float, wait: float = 0) -> Refusal | None:
+        """Pay for a job on these nodes, and open them to it. `wait` is the seconds until they are empty."""
         refusal = self._refuse_if_open_to_a_refused_job(nodes, wait) if limit == NO_LIMIT else None
         if refusal := refusal or self._caps.commit_job(nodes, limit, wait):
-            self.refused.setdefault(job.id, refusal)
-            self.refused_on.setdefault(job.id, nodes)
-            return False
-        self.allowed_tasks[job.id] += 1
+            return refusal
         for name in nodes:
             # Slurm's backfill keeps the job's turn only if it can see the job's end before the reservation.
-            sees_the_wait = wait != NO_LIMIT and self._is_on(name)
+            sees_the_wait = 0 < wait < NO_LIMIT and self._is_on(name)
             self.open_to[name] = max(limit + wait if sees_the_wait else limit, self.open_to.get(name, 0))
-        return True
+        return None
+
+    def _allow(self, job: Job) -> None:
+        self.allowed_tasks[job.id] = self.allowed_tasks.get(job.id, 0) + 1
+
+    def _refuse(self, job: Job, nodes: Sequence[str], refusal: Refusal) -> None:
+        if job.id not in self.refused:
+            self.refused[job.id], self.refused_on[job.id] = refusal, nodes
 
     def _refuse_if_open_to_a_refused_job(self, nodes: Sequence[str], wait: float) -> Refusal | None:
         """Any reservation bars a job without a time limit. With none, Slurm may start a refused job there instead."""
@@ -143,5 +163,5 @@ class Verdicts:
         """The newest nodes are opened first, as far as the money goes. The job has been tried on the oldest."""
         for end in range(len(nodes), 0, -width):
             if not self._judge(job, nodes[max(end - width, 0) : end]):
-                del self.allowed_tasks[job.id]  # so that the search boots no more
+                self.allowed_tasks.pop(job.id, None)  # so that the search boots no more
                 return

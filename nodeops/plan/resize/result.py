@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from nodeops.model import CountedJobs, Forecast, ForecastSummary, ReservedNodes, WaitCauses, WideJobTurn
 from nodeops.packing.interface import Placement
+from nodeops.plan.budgets.caps import Refusal
 
 # The nodes that must stay on, each with the reason that `nodeops why` gives.
 Needed = dict[str, str]
@@ -17,6 +18,7 @@ class Resized(Struct, frozen=True):
     wide_job_turns: dict[str, WideJobTurn]
     reserved: tuple[ReservedNodes, ...]
     wait_causes: WaitCauses
+    over_budget: Mapping[str, Refusal]  # by job
     why_no_boots: dict[str, str]  # by pool
 
     # Only where the scheduler chooses the nodes:

@@ -5,7 +5,7 @@ from collections.abc import Container, Iterable, Iterator, Mapping, Set
 from nodeops.model import Cause, MachineRecord, NodeRecord, Queue
 from nodeops.model.lifecycle import State
 from nodeops.packing.interface import Offer
-from nodeops.plan.budgets.caps import Caps
+from nodeops.plan.budgets.caps import Caps, Refusal
 from nodeops.plan.resize.offers import make_offers, make_offers_for
 from nodeops.plan.resize.pool_nodes import SHUTTING_DOWN, sort_nodes
 from nodeops.plan.state import pool_health
@@ -26,7 +26,7 @@ class Scaler:
         self.pools = sort_nodes(cluster, failed_boots)
         # The nodes that this pass has booted, or whose shutdown it has cancelled -> the job that it did so for.
         self.added: dict[str, str] = {}
-        self.over_budget: dict[str, str] = {}  # job -> why it gets no node
+        self.over_budget: dict[str, Refusal] = {}  # by job; these get no node
         self._booted: list[str] = []
         self._usage = usage
         # By pool, for a boot that is decided now.

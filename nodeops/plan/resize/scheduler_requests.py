@@ -8,6 +8,7 @@ from msgspec import Struct
 from nodeops.model import Cause, NodeRecord, SchedulerNode
 from nodeops.model.lifecycle import State
 from nodeops.plan.budgets.balance import seconds_left
+from nodeops.plan.budgets.caps import Refusal
 from nodeops.plan.resize.result import Needed
 from nodeops.plan.resize.scaler import Scaler
 from nodeops.plan.state.cluster import Cluster
@@ -24,7 +25,7 @@ class AnsweredRequests(Struct, frozen=True):
     to_requeue: dict[str, str] = {}  # node -> why it gets no machine
     held_back: set[str] = set()
     refused: set[str] = set()  # by a limit, a pause, a backoff or a breaker
-    over_budget: dict[str, str] = {}  # job -> why it waits
+    over_budget: dict[str, Refusal] = {}  # by job
 
 
 def boot_requested_nodes(scaler: Scaler, hold_back: HoldBack) -> AnsweredRequests:
@@ -55,10 +56,10 @@ def boot_requested_nodes(scaler: Scaler, hold_back: HoldBack) -> AnsweredRequest
         ):
             answered.to_requeue.update(_refuse(cluster, records, obstacle))
             answered.refused.update(record.name for record in records)
-        elif obstacle := _commit_to_budgets(scaler, records):
-            answered.to_requeue.update(_refuse(cluster, records, obstacle.removeprefix("waits for ")))
+        elif refusal := _commit_to_budgets(scaler, records):
+            answered.to_requeue.update(_refuse(cluster, records, refusal.reason.removeprefix("waits for ")))
             if job:
-                answered.over_budget[job] = obstacle
+                answered.over_budget[job] = refusal
         else:
             answered.needed.update(
                 _boot(scaler, job, records, together=len(records) > 1 or len(nodes_of_job) > 1)
@@ -118,7 +119,7 @@ def _why_cannot_boot(scaler: Scaler, job: str, records: list[NodeRecord]) -> str
     return None
 
 
-def _commit_to_budgets(scaler: Scaler, records: list[NodeRecord]) -> str | None:
+def _commit_to_budgets(scaler: Scaler, records: list[NodeRecord]) -> Refusal | None:
     """Returns why they do not allow the boots. A job that a refusal would kill gets its nodes all the same.
 
     But Slurm let that job start at the first type's price. So it waits for a fallback that costs more to end.
@@ -131,7 +132,7 @@ def _commit_to_budgets(scaler: Scaler, records: list[NodeRecord]) -> str | None:
     for limit in sorted({each for name in names for each in seconds_left(cluster.nodes[name], cluster.now)}):
         refusal = scaler.caps.commit_job(names, limit)
         if refusal and (costs_more or _survive_requeue(cluster, records)):
-            return refusal.reason
+            return refusal
     return None
 
 
