@@ -11,6 +11,7 @@ from nodeops.model.machines import Failure, Machine, MachineIdentity, ZoneChoice
 
 US = "nodeops"
 NOT_NEEDED_YET = "not needed so far"  # the reason of a node that has never been booted
+_BOOTING = State.BOOTING
 
 
 class Work(StrEnum):
@@ -311,6 +312,24 @@ class NodeRecord(Struct, frozen=True, omit_defaults=True, gc=False, rename=_STOR
             lease_until=0,
         )
         return replace(record, **changes) if changes else record
+
+    def booted(
+        self, machine: MachineRecord, reason: str, registration: str, work: Work | None, lease_until: float
+    ) -> Self:
+        """As `moved` to booting and then `ordered`, in one copy, since a pass may boot 10,000 nodes."""
+        check_move(self.name, self.state, _BOOTING)
+        return replace(
+            self,
+            state=_BOOTING,
+            since=machine.started_at,
+            reason=reason,
+            deadline=machine.started_at + machine.boot_timeout,
+            machine=machine,
+            old_registration=registration,
+            generation=self.generation + 1,
+            work=work,
+            lease_until=lease_until if work else 0,
+        )
 
     def ordered(self, work: Work | None, lease_until: float = 0) -> Self:
         """With a new order for the workers, which voids the earlier ones. None orders nothing, and only voids them."""

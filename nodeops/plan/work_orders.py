@@ -1,6 +1,15 @@
 """Says what a worker must do next for each node, and orders it again when its lease runs out."""
 
-from nodeops.model import SCHEDULER, Cause, NodeRecord, SchedulerNode, Status, Work, provider_poll
+from nodeops.model import (
+    SCHEDULER,
+    Cause,
+    MachineRecord,
+    NodeRecord,
+    SchedulerNode,
+    Status,
+    Work,
+    provider_poll,
+)
 from nodeops.model.lifecycle import JOINED, BootPhase, State, StopPhase
 from nodeops.plan.resize.result import Resized
 from nodeops.plan.state.cluster import Cluster
@@ -12,8 +21,6 @@ from nodeops.rules.modes.erased_reasons import noting_coming_drain, noting_our_d
 from nodeops.rules.shutdowns import KEPT_MARK, is_undrainable
 from nodeops.settings import Pool
 
-# Looking up a member of an enum is too slow to do for each of 10,000 boots.
-_BOOTING, _UNSENT, _START = State.BOOTING, BootPhase.UNSENT, Work.START
 _LONGEST_STOP_RETRY_SECONDS = 60
 # These only put a machine that is already on into service, so they need no list from its provider.
 _ALLOWED_ON_STALE_DATA = (Work.CHECK_READY, Work.ADMIT)
@@ -39,7 +46,7 @@ def give_orders(cluster: Cluster, resized: Resized) -> frozenset[str]:
         mode = mode_of(node)
         if mode.is_about_to_change(record, node):
             polls.add(SCHEDULER)
-        if _awaits_list(record, now):
+        if record.machine and _awaits_list(record, record.machine, now):
             pools_to_list.add(record.pool)
         if record.work and now < record.lease_until:
             continue  # a worker has it
@@ -61,6 +68,24 @@ def give_orders(cluster: Cluster, resized: Resized) -> frozenset[str]:
     return frozenset(polls)
 
 
+def has_plain_starts(cluster: Cluster, pool: str) -> bool:
+    """Whether nothing about the pool itself comes before the start of a boot."""
+    settings = cluster.settings.pools[pool]
+    return not (
+        settings.scheduler_chooses or settings.exclusive or settings.ready or pool in cluster.stale_pools
+    )
+
+
+def is_ready_to_start(record: NodeRecord, node: SchedulerNode, read_at: float) -> bool:
+    """For an off node of such a pool: whether `give_orders` would surely order its start, once it is booted.
+
+    `Scaler.boot` then orders that itself, which saves a second write for each of thousands of boots.
+    """
+    return not (
+        node.up or node.cloud or node.power or node.is_oar or record.in_flight
+    ) and record.is_shown_by_read(read_at)
+
+
 def _pools_not_ready_for_requeues(cluster: Cluster, resized: Resized) -> set[str]:
     """A requeued job lands at once on the next free nodes. So those that it must not get are drained first."""
     pools = {cluster.records[name].pool for name in resized.withheld if not cluster.nodes[name].drained}
@@ -76,7 +101,7 @@ def _order(
 ) -> None:
     if work and record.pool in cluster.stale_pools and work not in _ALLOWED_ON_STALE_DATA:
         return
-    if work is _START:
+    if work is Work.START:
         record = noting_our_drain(record, node)
     elif work is Work.RESTORE_REASON:
         record = noting_coming_drain(record, node)
@@ -90,16 +115,15 @@ def _might_be_undone(record: NodeRecord, work: Work, now: float) -> bool:
     return any(command.work in _UNDONE_BY.get(work, ()) for command in record.commands_in_flight(now))
 
 
-def _awaits_list(record: NodeRecord, now: float) -> bool:
+def _awaits_list(record: NodeRecord, machine: MachineRecord, now: float) -> bool:
     """Whether the provider's next list should show its machine as running, or as gone."""
-    machine = record.machine
-    if machine is None or 0 < record.deadline < now:
+    if not (machine.accepted or machine.missing_since or record.shutdown):
         return False
-    if record.state is _BOOTING:
+    if not record.has_machine or 0 < record.deadline < now:
+        return False
+    if record.state is State.BOOTING:
         is_running = machine.listed and machine.reported and machine.reported.status is Status.RUNNING
         return machine.accepted and not is_running
-    if not record.has_machine:
-        return False
     return record.state is State.STOPPING or (record.state in JOINED and bool(machine.missing_since))
 
 
@@ -128,7 +152,7 @@ def _next_work(
         return _work_for_shutdown(cluster, record, node, pool, mode)
     if pool.exclusive and (work := mode.work_to_keep_jobs_off(node)):
         return work
-    if record.state is _BOOTING:
+    if record.state is State.BOOTING:
         return _work_for_boot(record, node, pool, mode)
     return _work_for_joined_node(cluster, record, node, pool, mode)
 
@@ -146,11 +170,10 @@ def _work_without_machine(
 
 
 def _work_for_boot(record: NodeRecord, node: SchedulerNode, pool: Pool, mode: ModeRules) -> Work | None:
-    phase = boot_phase(record, node, pool)
-    if phase is _UNSENT:
-        work = mode.work_to_start(record, node, pool)
-        return None if work is _START and record.machine and record.machine.awaits_others else work
-    match phase:
+    match boot_phase(record, node, pool):
+        case BootPhase.UNSENT:
+            work = mode.work_to_start(record, node, pool)
+            return None if work is Work.START and record.machine and record.machine.awaits_others else work
         case BootPhase.SENT:
             return Work.START  # replays the stored launch, until its outcome is known
         case BootPhase.START_FAILED:

@@ -75,15 +75,15 @@ class Assignments:
     def _read_one_node_step(self, step: Step) -> None:
         """The same as for a multi-node step, but quicker."""
         job_class, unit, units = step.job_class, step.first_unit, step.units_per_allocation
-        of_jobs = self.availability[job_class]
+        of_jobs, nodes, has_arrays = self.availability[job_class], self.nodes, job_class.has_arrays
         for offer in reversed(step.nodes[0]):
             name = offer.node.name
-            node = self.nodes.get(name)
+            node = nodes.get(name)
             if node is None:
-                job = job_class.jobs[job_class.job_index(unit)]
-                node = self.nodes[name] = UsedNode(offer, job, _availability_of(offer))
+                job = job_class.jobs[job_class.job_index(unit) if has_arrays else unit]
+                node = nodes[name] = UsedNode(offer, job, _availability_of(offer))
                 self.of_nodes[name] = Assignment(job.id)
-            if job_class.has_arrays:
+            if has_arrays:
                 self._set_availability(job_class, unit, units, node.availability)
             else:
                 of_jobs[unit : unit + units] = [node.availability] * units

@@ -47,5 +47,8 @@ def times_available(allocation: Allocation) -> int:
     if len(allocation) == 1:
         portion = allocation[0]
         return portion.free_list.count(portion.free) // portion.count
+    first = allocation[0]
+    if first.free_list.count(first.free) == first.count:
+        return 1  # as it usually is, since the job went on to a second bucket
     counts = nodes_by_bucket(allocation)
     return min([free_list.count(free) // count for (free_list, free), count in counts.items()])

@@ -118,8 +118,11 @@ class MultiNodePlacer:
 
     def _occupy(self, job_class: JobClass, allocation: Allocation, first_unit: int, units: int) -> int:
         """Place as many units as can have an allocation just like this one, and return their number."""
-        sharing = min(jobs_sharing(allocation), units)
-        times = min(times_available(allocation), units // sharing) if units > sharing else 1
+        sharing, times = jobs_sharing(allocation), 1
+        if sharing >= units:
+            sharing = units
+        elif units >= 2 * sharing:
+            times = min(times_available(allocation), units // sharing)
 
         # All are taken before any is put back, or a node could be taken twice for the same job.
         taken = []

@@ -2,8 +2,9 @@
 
 from collections.abc import Container, Iterable, Iterator, Mapping, Set
 
-from nodeops.model import Cause, MachineRecord, NodeRecord, Queue
-from nodeops.model.lifecycle import State
+from msgspec import Struct
+
+from nodeops.model import Cause, MachineRecord, NodeRecord, Queue, Work
 from nodeops.packing.interface import Offer
 from nodeops.plan.budgets.caps import Caps, Refusal
 from nodeops.plan.resize.offers import make_offers, make_offers_for
@@ -11,10 +12,18 @@ from nodeops.plan.resize.pool_nodes import SHUTTING_DOWN, sort_nodes
 from nodeops.plan.state import pool_health
 from nodeops.plan.state.cluster import Cluster
 from nodeops.plan.state.limits import PoolUsage, find_headroom, headroom_under_max_nodes
+from nodeops.plan.work_orders import has_plain_starts, is_ready_to_start
 from nodeops.rules import shutdowns
 from nodeops.rules.modes.replacements import timeout_factor
 
-_BOOTING = State.BOOTING  # Looking up a member of an enum is too slow to do for every node.
+
+class _BootTerms(Struct, frozen=True):
+    """What is the same for each boot of a pool that is decided now."""
+
+    timeout: float
+    fallback_type: str
+    first_work: Work | None  # see `work_orders.is_ready_to_start`
+    lease_until: float
 
 
 class Scaler:
@@ -29,9 +38,7 @@ class Scaler:
         self.over_budget: dict[str, Refusal] = {}  # by job; these get no node
         self._booted: list[str] = []
         self._usage = usage
-        # By pool, for a boot that is decided now.
-        self._timeouts = {name: pool.boot_timeout.seconds[0] for name, pool in cluster.settings.pools.items()}
-        self._fallback_types = {name: cluster.fallback_type(name) for name in self.pools}
+        self._boot_terms: dict[str, _BootTerms] = {}  # by pool
 
     # Questions
 
@@ -147,17 +154,13 @@ class Scaler:
 
     def boot(self, name: str, reason: str, job: str = "", together: bool = False, task: int = 0) -> None:
         """Boot an off node, and count it against the limits."""
-        cluster, record = self.cluster, self.cluster.records[name]
-        timeout, type = self._timeouts[record.pool], self._fallback_types[record.pool]
-        booting = record.moved(
-            _BOOTING,
-            cluster.now,
-            f"{reason}, with fallback type {type}" if type else reason,
-            deadline=cluster.now + timeout,
-            machine=MachineRecord(cluster.now, timeout, job, together, task, type),
-            old_registration=cluster.nodes[name].registration,
-        )
-        cluster.put(booting)
+        cluster, record, node = self.cluster, self.cluster.records[name], self.cluster.nodes[name]
+        terms = self._boot_terms.get(record.pool) or self._find_boot_terms(record.pool)
+        machine = MachineRecord(cluster.now, terms.timeout, job, together, task, terms.fallback_type)
+        if terms.fallback_type:
+            reason += f", with fallback type {terms.fallback_type}"
+        work = terms.first_work if is_ready_to_start(record, node, cluster.read_at) else None
+        cluster.put(record.booted(machine, reason, node.registration, work, terms.lease_until))
         nodes = self.pools[record.pool]
         nodes.off.pop(name, None)
         nodes.unavailable.pop(name, None)  # as a node is that Slurm is powering up
@@ -168,6 +171,16 @@ class Scaler:
             self.caps.commit_boot(name)
         self._booted.append(name)
         self.added[name] = job
+
+    def _find_boot_terms(self, pool: str) -> _BootTerms:
+        cluster = self.cluster
+        terms = self._boot_terms[pool] = _BootTerms(
+            timeout=cluster.settings.pools[pool].boot_timeout.seconds[0],
+            fallback_type=cluster.fallback_type(pool),
+            first_work=Work.START if has_plain_starts(cluster, pool) else None,
+            lease_until=cluster.now + cluster.settings.lease,
+        )
+        return terms
 
     def cancel_shutdown(self, name: str, reason: str, job: str = "") -> None:
         cluster, record = self.cluster, self.cluster.records[name]
