@@ -2,7 +2,8 @@
 
 python -m benchmarks.passes [--nodes 10000] [--scale 10] [--repeats 3]
 
-Each runs in a new process, so nothing is cached, and collects garbage and logs as a worker does.
+Each runs in a new process, so nothing is cached, and collects garbage and logs as a worker does. Growth is judged by
+the CPU time of that process and Redis together, which other work on the machine disturbs least.
 """
 
 import multiprocessing
@@ -37,12 +38,13 @@ CASES = {"all off": State.OFF, "all busy": State.BUSY}
 class Cost:
     seconds: float  # until the last move was committed
     with_logging: float
+    cpu_seconds: float  # of the whole pass, with Redis's
     moves: int
     round_trips: int
     megabytes: float  # that the process grew by
 
     def __str__(self) -> str:
-        time = f"{self.seconds:.2f} s ({self.with_logging:.2f} logged)"
+        time = f"{self.seconds:.2f} s ({self.with_logging:.2f} logged, {self.cpu_seconds:.2f} of CPU)"
         return f"{time}, {self.moves} moves, {self.round_trips} round trips, {self.megabytes:.0f} MB"
 
 
@@ -61,12 +63,21 @@ def _timed_pass(settings: Settings) -> Cost:
     send = AbstractConnection.send_packed_command
     logged_at: list[float] = []
     handler.addFilter(lambda _: logged_at.append(time.monotonic()) or True)
+    cpu_before = _cpu_seconds(settings)
     with patch.object(AbstractConnection, send.__name__, autospec=True, side_effect=send) as sent:
         began = time.monotonic()
         moves = len(reconcile(context).plan.moves)
         ended = time.monotonic()
     megabytes = (peak_bytes(os.getpid()) - before) / 1e6
-    return Cost(min(logged_at, default=ended) - began, ended - began, moves, sent.call_count, megabytes)
+    seconds, cpu_seconds = min(logged_at, default=ended) - began, _cpu_seconds(settings) - cpu_before
+    return Cost(seconds, ended - began, cpu_seconds, moves, sent.call_count, megabytes)
+
+
+def _cpu_seconds(settings: Settings) -> float:
+    """Of this process and of Redis, so far."""
+    with redis.Redis.from_url(settings.redis_url) as client:
+        used = client.info("cpu")
+    return time.process_time() + used["used_cpu_user"] + used["used_cpu_sys"]
 
 
 def peak_bytes(pid: int) -> int:
@@ -106,8 +117,8 @@ def main() -> int:
         for name, state in CASES.items():
             sizes = (options.nodes, options.nodes * options.scale)
             runs = [[measure(nodes, state) for nodes in sizes] for _ in range(options.repeats)]
-            small, large = (min(each, key=lambda cost: cost.seconds) for each in zip(*runs, strict=True))
-            slower, larger = large.seconds / small.seconds, large.megabytes / small.megabytes
+            small, large = (min(each, key=lambda cost: cost.cpu_seconds) for each in zip(*runs, strict=True))
+            slower, larger = large.cpu_seconds / small.cpu_seconds, large.megabytes / small.megabytes
             good = small.seconds < TARGET_SECONDS and slower <= most and larger <= most
             met &= good
             print(f"{name:9} {small} | {large} (x{slower:.1f}, x{larger:.1f}) {'ok' if good else 'MISSED'}")

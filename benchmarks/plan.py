@@ -246,10 +246,11 @@ def main() -> int:
     print(
         f"{options.nodes} nodes, {options.nodes * JOBS_PER_NODE} jobs, {SHAPES} shapes; best CPU time, peak memory"
     )
-    print(
-        f"targets: when empty, {TARGET_SHARE} of the time of {release.COMMIT};"
-        f" with jobs, {TARGET_GROWTH * options.scale:g} times the time at {options.scale} times the size"
+    print(f"targets: when empty, {TARGET_SHARE} of the time of {release.COMMIT}", end="")
+    growth = (
+        f"; with jobs, {TARGET_GROWTH * options.scale:g} times the time at {options.scale} times the size"
     )
+    print(growth if options.scale > 1 else "")
     met = [measure(name, options.nodes, options.scale, options.repeats) for name in options.cases or CASES]
     return 0 if all(met) else 1
 

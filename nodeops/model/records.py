@@ -11,7 +11,6 @@ from nodeops.model.machines import Failure, Machine, MachineIdentity, ZoneChoice
 
 US = "nodeops"
 NOT_NEEDED_YET = "not needed so far"  # the reason of a node that has never been booted
-_BOOTING = State.BOOTING
 
 
 class Work(StrEnum):
@@ -298,38 +297,11 @@ class NodeRecord(Struct, frozen=True, omit_defaults=True, gc=False, rename=_STOR
     def with_hold_put_back(self) -> Self:
         return replace(self, hold=self.hold or self.lifted_hold, lifted_hold=None)
 
-    def moved(self, state: State, now: float, reason: str, deadline: float = 0, **changes: Any) -> Self:
+    def moved(self, state: State, now: float, reason: str, **changes: Any) -> Self:
         """In another state, with every earlier order void. Raises IllegalMove."""
         check_move(self.name, self.state, state)
-        record = replace(
-            self,
-            state=state,
-            since=now,
-            reason=reason,
-            deadline=deadline,
-            generation=self.generation + 1,
-            work=None,
-            lease_until=0,
-        )
+        record = replace(self.ordered(None), state=state, since=now, reason=reason, deadline=0)
         return replace(record, **changes) if changes else record
-
-    def booted(
-        self, machine: MachineRecord, reason: str, registration: str, work: Work | None, lease_until: float
-    ) -> Self:
-        """As `moved` to booting and then `ordered`, in one copy, since a pass may boot 10,000 nodes."""
-        check_move(self.name, self.state, _BOOTING)
-        return replace(
-            self,
-            state=_BOOTING,
-            since=machine.started_at,
-            reason=reason,
-            deadline=machine.started_at + machine.boot_timeout,
-            machine=machine,
-            old_registration=registration,
-            generation=self.generation + 1,
-            work=work,
-            lease_until=lease_until if work else 0,
-        )
 
     def ordered(self, work: Work | None, lease_until: float = 0) -> Self:
         """With a new order for the workers, which voids the earlier ones. None orders nothing, and only voids them."""

@@ -1,4 +1,7 @@
-"""Says what a worker must do next for each node, and orders it again when its lease runs out."""
+"""Says what a worker must do next for each node, and orders it again when its lease runs out.
+
+A boot that needs nothing done before its start has that order already; see `resize.new_boots`.
+"""
 
 from nodeops.model import (
     SCHEDULER,
@@ -66,24 +69,6 @@ def give_orders(cluster: Cluster, resized: Resized) -> frozenset[str]:
         if cluster.lists.can_list(name):
             polls.add(provider_poll(cluster.settings.pools[name].provider))
     return frozenset(polls)
-
-
-def has_plain_starts(cluster: Cluster, pool: str) -> bool:
-    """Whether nothing about the pool itself comes before the start of a boot."""
-    settings = cluster.settings.pools[pool]
-    return not (
-        settings.scheduler_chooses or settings.exclusive or settings.ready or pool in cluster.stale_pools
-    )
-
-
-def is_ready_to_start(record: NodeRecord, node: SchedulerNode, read_at: float) -> bool:
-    """For an off node of such a pool: whether `give_orders` would surely order its start, once it is booted.
-
-    `Scaler.boot` then orders that itself, which saves a second write for each of thousands of boots.
-    """
-    return not (
-        node.up or node.cloud or node.power or node.is_oar or record.in_flight
-    ) and record.is_shown_by_read(read_at)
 
 
 def _pools_not_ready_for_requeues(cluster: Cluster, resized: Resized) -> set[str]:

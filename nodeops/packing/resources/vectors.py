@@ -40,6 +40,8 @@ def minus(amounts: tuple[int, ...], each: tuple[int, ...], times: int) -> tuple[
     """`amounts - each * times`, for resources or for loads."""
     if len(amounts) == 2:  # the usual case, spelled out for speed
         return (amounts[0] - each[0] * times, amounts[1] - each[1] * times)
+    if len(amounts) == 3:  # a node with one kind of device
+        return (amounts[0] - each[0] * times, amounts[1] - each[1] * times, amounts[2] - each[2] * times)
     return tuple([has - takes * times for has, takes in zip(amounts, each, strict=True)])
 
 

@@ -90,11 +90,12 @@ class Caps:
                 return cap
         return None
 
-    def commit_boot(self, node: str) -> None:
+    def commit_boots(self, nodes: Collection[str]) -> None:
         for cap in self.all:
-            until = cap.end_of_job(cap.up_at(self._cluster.records[node]), 0)
-            if cap.paid_until.get(node, 0) < until:
-                cap.commit([node], until, cap.cost_to_keep([node], until))
+            for node in nodes:
+                until = cap.end_of_job(cap.up_at(self._cluster.records[node]), 0)
+                if cap.paid_until.get(node, 0) < until:
+                    cap.commit([node], until, cap.cost_to_keep([node], until))
 
     def forbidding_a_boot(self, pool: str) -> Balance | None:
         """The budget that has too little left even to boot one of the pool's machines and stop it again."""

@@ -59,7 +59,7 @@ def _nodes_wanted(cluster: Cluster, for_jobs: Collection[str]) -> int:
     settings = cluster.settings
     chosen = settings.scheduler_chosen.intersection(cluster.steady.others())
     requested = {name for name in chosen if cluster.records[name].state is State.BOOTING}
-    return len(requested.union(name for name in for_jobs if name in settings.pool_of))
+    return len(requested.union(filter(settings.pool_of.__contains__, for_jobs)))
 
 
 def _nodes_kept_off(cluster: Cluster, pool: Pool) -> int:

@@ -22,13 +22,13 @@ _Job = tuple[str, int]  # its id, and its `Assignment.task`
 
 def prepare_launches(cluster: Cluster, placed: Mapping[str, Assignment]) -> None:
     """`placed` gives the pending job that each node is meant for."""
-    by_pool, booting_state = defaultdict(list), State.BOOTING
+    by_pool = defaultdict(list)
     for record, _, _ in cluster.managed_nodes_except_steady():
-        if record.state is booting_state:
-            by_pool[record.pool].append(record)
-    for pool, booting in by_pool.items():
+        by_pool[record.pool].append(record)
+    for pool, records in by_pool.items():
         if not cluster.settings.provider_of(pool).is_cloud:
             continue
+        booting = [record for record in records if record.state is State.BOOTING]
         unsent = [_machine(record) for record in booting if not _machine(record).may_exist]
         if unsent and _has_work(cluster, pool, unsent):
             _PoolLaunches(cluster, pool, placed).prepare(booting)

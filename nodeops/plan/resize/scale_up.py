@@ -1,8 +1,11 @@
 """Boots the nodes that an operator, `min_nodes` and the pending jobs ask for."""
 
+from collections import defaultdict
+
 from nodeops.model import AlertKind
 from nodeops.model.lifecycle import State
 from nodeops.packing.interface import Placement
+from nodeops.plan.resize.new_boots import Boot
 from nodeops.plan.resize.result import Needed
 from nodeops.plan.resize.scaler import Scaler
 from nodeops.plan.resize.why_no_boot import why_no_spare_boots
@@ -49,24 +52,22 @@ def alert_too_few_nodes(scaler: Scaler, pool: str, wanted: str, has: int) -> Non
 
 
 def boot_for_jobs(scaler: Scaler, placement: Placement) -> Needed:
-    if not placement.used:
-        return {}
     pool_of, needed = scaler.cluster.settings.pool_of, {}
-    may_boot = {
-        pool: scaler.breaker_allows(pool) and not _is_left_to_scheduler(scaler, pool) for pool in scaler.pools
-    }
-    tripped = {pool for pool in scaler.pools if pool_health.is_tripped(scaler.cluster, pool)}
+    by_pool: dict[str, list[Boot]] = defaultdict(list)
     for name, assignment in placement.used.items():
         pool = pool_of.get(name)
         if pool is None:
             continue
         reason = needed[name] = f"needed for job {assignment.job}"
         nodes = scaler.pools[pool]
-        if name in nodes.draining:
+        if name in nodes.off:
+            by_pool[pool].append(Boot(name, reason, assignment.job, assignment.together, assignment.task))
+        elif name in nodes.draining:
             scaler.cancel_shutdown(name, reason, assignment.job)
-        elif name in nodes.off and may_boot[pool]:
-            scaler.boot(name, reason, assignment.job, assignment.together, assignment.task)
-            may_boot[pool] = pool not in tripped  # Its breaker tries one node.
+    for pool, boots in by_pool.items():
+        if scaler.breaker_allows(pool) and not _is_left_to_scheduler(scaler, pool):
+            # A tripped breaker tries one node.
+            scaler.boot_all(pool, boots[:1] if pool_health.is_tripped(scaler.cluster, pool) else boots)
     return needed
 
 

@@ -1,29 +1,18 @@
 """The only way in which a resize rule adds or removes a node. It keeps count of the room under the limits."""
 
-from collections.abc import Container, Iterable, Iterator, Mapping, Set
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence, Set
 
-from msgspec import Struct
-
-from nodeops.model import Cause, MachineRecord, NodeRecord, Queue, Work
+from nodeops.model import Cause, NodeRecord, Queue
 from nodeops.packing.interface import Offer
 from nodeops.plan.budgets.caps import Caps, Refusal
+from nodeops.plan.resize.new_boots import Boot, booting_records
 from nodeops.plan.resize.offers import make_offers, make_offers_for
 from nodeops.plan.resize.pool_nodes import SHUTTING_DOWN, sort_nodes
 from nodeops.plan.state import pool_health
 from nodeops.plan.state.cluster import Cluster
 from nodeops.plan.state.limits import PoolUsage, find_headroom, headroom_under_max_nodes
-from nodeops.plan.work_orders import has_plain_starts, is_ready_to_start
 from nodeops.rules import shutdowns
 from nodeops.rules.modes.replacements import timeout_factor
-
-
-class _BootTerms(Struct, frozen=True):
-    """What is the same for each boot of a pool that is decided now."""
-
-    timeout: float
-    fallback_type: str
-    first_work: Work | None  # see `work_orders.is_ready_to_start`
-    lease_until: float
 
 
 class Scaler:
@@ -38,7 +27,6 @@ class Scaler:
         self.over_budget: dict[str, Refusal] = {}  # by job; these get no node
         self._booted: list[str] = []
         self._usage = usage
-        self._boot_terms: dict[str, _BootTerms] = {}  # by pool
 
     # Questions
 
@@ -152,35 +140,23 @@ class Scaler:
 
     # Changes that check nothing
 
-    def boot(self, name: str, reason: str, job: str = "", together: bool = False, task: int = 0) -> None:
-        """Boot an off node, and count it against the limits."""
-        cluster, record, node = self.cluster, self.cluster.records[name], self.cluster.nodes[name]
-        terms = self._boot_terms.get(record.pool) or self._find_boot_terms(record.pool)
-        machine = MachineRecord(cluster.now, terms.timeout, job, together, task, terms.fallback_type)
-        if terms.fallback_type:
-            reason += f", with fallback type {terms.fallback_type}"
-        work = terms.first_work if is_ready_to_start(record, node, cluster.read_at) else None
-        cluster.put(record.booted(machine, reason, node.registration, work, terms.lease_until))
-        nodes = self.pools[record.pool]
-        nodes.off.pop(name, None)
-        nodes.unavailable.pop(name, None)  # as a node is that Slurm is powering up
-        nodes.booting[name] = None
-        nodes.reserved_on += name in nodes.reserved
-        self.headroom.take(record.pool)
-        if self.caps.all:
-            self.caps.commit_boot(name)
-        self._booted.append(name)
-        self.added[name] = job
+    def boot(self, name: str, reason: str, job: str = "", together: bool = False) -> None:
+        self.boot_all(self.cluster.records[name].pool, [Boot(name, reason, job, together)])
 
-    def _find_boot_terms(self, pool: str) -> _BootTerms:
-        cluster = self.cluster
-        terms = self._boot_terms[pool] = _BootTerms(
-            timeout=cluster.settings.pools[pool].boot_timeout.seconds[0],
-            fallback_type=cluster.fallback_type(pool),
-            first_work=Work.START if has_plain_starts(cluster, pool) else None,
-            lease_until=cluster.now + cluster.settings.lease,
-        )
-        return terms
+    def boot_all(self, pool: str, boots: Sequence[Boot]) -> None:
+        """Boot off nodes of one pool, and count them against the limits."""
+        for record in booting_records(self.cluster, pool, boots):
+            self.cluster.put(record)
+        nodes, jobs = self.pools[pool], {boot.name: boot.job for boot in boots}
+        for name in jobs:
+            nodes.off.pop(name, None)
+            nodes.unavailable.pop(name, None)  # as a node is that Slurm is powering up
+            nodes.booting[name] = None
+        nodes.reserved_on += len(nodes.reserved.intersection(jobs))
+        self.headroom.take(pool, len(boots))
+        self.caps.commit_boots(jobs)
+        self._booted += jobs
+        self.added |= jobs
 
     def cancel_shutdown(self, name: str, reason: str, job: str = "") -> None:
         cluster, record = self.cluster, self.cluster.records[name]
