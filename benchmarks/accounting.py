@@ -15,7 +15,8 @@ from unittest.mock import patch
 
 from msgspec.structs import replace
 
-from benchmarks.plan import make_settings, make_snapshot, seconds_of
+from benchmarks.large_cluster import make_settings, make_snapshot
+from benchmarks.plan import seconds_of
 from nodeops.host.garbage_collector import collect_less_often
 from nodeops.model import Queue
 from nodeops.model.lifecycle import State
@@ -84,7 +85,7 @@ def time_reads(slurm: AccountedSlurm, jobs: int) -> tuple[float, float, Queue]:
 
 
 def time_plans(queue: Queue, nodes: int) -> float:
-    """On the cluster of `benchmarks.plan`, which has no partitions, with every node off."""
+    """On the cluster of `benchmarks.large_cluster`, which has no partitions, with every node off."""
     groups = tuple(
         replace(group, parts=tuple(replace(shape, partitions=()) for shape in group.parts))
         for group in queue.groups

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from benchmarks.plan import JOBS_PER_NODE, make_queue, make_settings, make_snapshot
+from benchmarks.large_cluster import JOBS_PER_NODE, make_queue, make_settings, make_snapshot
 from nodeops.host.garbage_collector import collect_less_often
 from nodeops.model import SCHEDULER, Move, NodeRecord, Poll, Queue, RecentJob, RecentJobs, provider_poll
 from nodeops.model.lifecycle import State

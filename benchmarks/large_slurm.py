@@ -5,7 +5,7 @@ import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from benchmarks.plan import SHAPES, SIZES
+from benchmarks.large_cluster import SHAPES, SIZES
 from tests.fakes import fake_cloud
 from tests.system.cluster import Cluster
 

@@ -23,7 +23,7 @@ import redis
 from msgspec.structs import replace
 from sqlalchemy import text
 
-from benchmarks.plan import JOBS_PER_NODE, SIZES, make_settings, make_snapshot
+from benchmarks.large_cluster import JOBS_PER_NODE, SIZES, make_settings, make_snapshot
 from nodeops.admin import backup, backup_file
 from nodeops.host.garbage_collector import collect_less_often
 from nodeops.ledger import copying, database, rows

@@ -19,7 +19,8 @@ import psutil
 import redis
 from redis.connection import AbstractConnection
 
-from benchmarks.plan import JOBS_PER_NODE, make_queue, make_settings, make_snapshot, size_parser
+from benchmarks.large_cluster import JOBS_PER_NODE, make_queue, make_settings, make_snapshot
+from benchmarks.plan import size_parser
 from nodeops.host import logs
 from nodeops.host.garbage_collector import collect_less_often
 from nodeops.model import SCHEDULER, Move, NodeRecord, Poll, provider_poll

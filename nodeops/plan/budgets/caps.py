@@ -49,7 +49,9 @@ class Caps:
         if not self.all:
             return None
         now, records, pool_of = self._cluster.now, self._cluster.records, self._cluster.settings.pool_of
-        up_at, now_on, later = now, [], []
+        up_at = now
+        now_on: list[str] = []
+        later: list[str] = []
         for name in nodes:
             if name in pool_of:
                 up_at = max(up_at, self.all[0].up_at(records[name]))
