@@ -19,10 +19,7 @@ class JobClass:
     job, an array of 3 and another job, the array is units 1 to 3, and `first_units` is [0, 1, 4, 5].
     """
 
-    def __init__(
-        self, group: JobGroup, jobs: Sequence[Job], matcher: Matcher, only_empty: bool, has_arrays: bool
-    ) -> None:
-        """`has_arrays` is about the whole group, and saves a look at each job."""
+    def __init__(self, group: JobGroup, jobs: Sequence[Job], matcher: Matcher, only_empty: bool) -> None:
         shapes = group.parts
         if len(shapes) > 1:
             # A magnetic reservation does not draw in a heterogeneous job.
@@ -35,10 +32,12 @@ class JobClass:
 
         self.jobs = jobs
         self.ids = [job.id for job in jobs]
-        self.has_arrays = has_arrays and any(job.count > 1 for job in jobs)
-        self.first_units: Sequence[int] = range(len(jobs) + 1)
-        if self.has_arrays:
-            self.first_units = [0, *accumulate(job.count for job in jobs)]
+        self.ranks = [job.rank for job in jobs]
+        counts = [job.count for job in jobs]
+        self.has_arrays = counts.count(1) < len(counts)
+        self.first_units: Sequence[int] = (
+            [0, *accumulate(counts)] if self.has_arrays else range(len(jobs) + 1)
+        )
         self.units = self.first_units[-1]
 
     def job_index(self, unit: int) -> int:
@@ -60,14 +59,14 @@ def classify_jobs(
     throttled: list[str] = []
     for group in queue.groups:
         jobs = _without(group.jobs, left_out)
-        if arrays := [job for job in jobs if job.count != 1]:
-            throttled += [job.id for job in arrays if job.count < 1]
+        if at_throttle := [job.id for job in jobs if job.count < 1]:
+            throttled += at_throttle
             jobs = [job for job in jobs if job.count >= 1]
         if alone and (alone_jobs := [job for job in jobs if job.id in alone]):
-            job_classes.append(JobClass(group, alone_jobs, matcher, only_empty=True, has_arrays=bool(arrays)))
+            job_classes.append(JobClass(group, alone_jobs, matcher, only_empty=True))
             jobs = _without(jobs, alone)
         if jobs:
-            job_classes.append(JobClass(group, jobs, matcher, only_empty=False, has_arrays=bool(arrays)))
+            job_classes.append(JobClass(group, jobs, matcher, only_empty=False))
     return job_classes, throttled
 
 

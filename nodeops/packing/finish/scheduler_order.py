@@ -94,7 +94,7 @@ def _jobs_to_check(attempt: Attempt) -> list[_PlacedJob]:
     for job_class, count in units.items():
         for unit in range(count):
             index, task = job_class.job_index(unit), unit if job_class.has_arrays else 0
-            jobs.append(_PlacedJob(job_class.jobs[index].rank, job_class.ids[index], job_class, task))
+            jobs.append(_PlacedJob(job_class.ranks[index], job_class.ids[index], job_class, task))
     return sorted(jobs, key=lambda job: job.rank)
 
 

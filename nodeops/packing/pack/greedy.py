@@ -7,7 +7,6 @@ queue A A B A has three rounds, and an array of a million tasks has one.
 from bisect import bisect_left
 from collections.abc import Mapping
 from heapq import heapify, heappop, heappush
-from operator import attrgetter
 
 from nodeops.packing.classify.inventory import Inventory
 from nodeops.packing.classify.job_classes import JobClass
@@ -24,7 +23,6 @@ from nodeops.packing.pack.what_to_boot import BootChooser
 # work grows with the number of classes, and hardly with the number of jobs.
 _EXACT_ROUNDS = 500
 _DEPTH_GROWTH = 3
-_RANK = attrgetter("rank")
 
 
 class GreedyPacker:
@@ -53,9 +51,7 @@ class GreedyPacker:
         needs_exact_order = self._users_of_scarce_licences()
 
         # The next job of each class: its rank, the number of the class, and its index there.
-        next_jobs = [
-            (job_class.jobs[0].rank, number, 0) for number, job_class in enumerate(attempt.job_classes)
-        ]
+        next_jobs = [(job_class.ranks[0], number, 0) for number, job_class in enumerate(attempt.job_classes)]
         heapify(next_jobs)
         jobs_placed = 0
         while next_jobs:
@@ -66,13 +62,13 @@ class GreedyPacker:
                 end_rank, _, _ = next_jobs[0]  # The round ends at the next job of another class.
                 if attempt.rounds >= _EXACT_ROUNDS and job_class not in needs_exact_order:
                     end_rank = max(end_rank, rank + jobs_placed * (_DEPTH_GROWTH - 1))
-                end = bisect_left(job_class.jobs, end_rank, first + 1, key=_RANK)
+                end = bisect_left(job_class.ranks, end_rank, first + 1)
 
             # Free room only shrinks. So once a job cannot be placed, no later one of its class can.
             if self._run_round(job_class, first, end, one_node if job_class.is_one_node else multi_node):
                 jobs_placed += end - first
                 if end < len(job_class.ids):
-                    heappush(next_jobs, (job_class.jobs[end].rank, number, end))
+                    heappush(next_jobs, (job_class.ranks[end], number, end))
         return attempt
 
     def _run_round(
@@ -114,7 +110,7 @@ class GreedyPacker:
             self._obstacles = ObstacleFinder(self._attempt, self._chooser)
         obstacle = self._obstacles.find(job_class, expected, self._free_licences)
         index = job_class.job_index(unit)
-        self._attempt.unplaced[job_class] = Unplaced(unit, index, job_class.jobs[index].rank, obstacle)
+        self._attempt.unplaced[job_class] = Unplaced(unit, index, job_class.ranks[index], obstacle)
 
     def _users_of_scarce_licences(self) -> set[JobClass]:
         """Where there are too few licences for all, rank decides who gets them, however long the queue is."""

@@ -156,10 +156,7 @@ def _no_boot_could_move(job_class: JobClass, allocation: Allocation) -> bool:
     if len(job_class.parts) > 1 or len(part.node_sets) > 1 or not part.demand.has_identical_shares:
         return False
     in_service = part.node_sets[0].in_service
-    for portion in allocation:
-        if (
-            portion.free_list not in in_service
-            or portion.need != part.fits[portion.free_list.node_class].even_need
-        ):
-            return False
-    return True
+    return all(
+        each.free_list in in_service and each.need == part.fits[each.free_list.node_class].even_need
+        for each in allocation
+    )

@@ -119,6 +119,6 @@ def _later_job_fits(attempt: Attempt, rank: int, node_classes: set[NodeClass], n
     return any(
         part.demand.min_nodes <= nodes and not node_classes.isdisjoint(part.fits)
         for job_class in attempt.job_classes
-        if job_class.jobs[-1].rank > rank
+        if job_class.ranks[-1] > rank
         for part in job_class.parts
     )
