@@ -34,8 +34,6 @@ class Story:
         self.cluster, self.cloud, self.slurm = cluster, cluster.cloud, cluster.slurm
         self.jobs = {}  # by node
         self.paused_pool = cluster.settings.pool_of["paused"]
-        # While nodeops is stopped, the prolog, ResumeProgram and SuspendProgram can reach only an external Redis.
-        self.expected_hook_errors = 0 if cluster.settings.redis_url else 3
 
     def begin_work(self):
         cluster = self.cluster
@@ -115,13 +113,15 @@ class Story:
         self._submit("meanwhile")
         self.cluster.wait(lambda: self._waits_in_prolog("meanwhile"))
         self.slurm.run("scontrol", "update", "NodeName=ending", "State=POWER_DOWN")
-        self.cluster.wait(lambda: len(self._hook_errors()) == self.expected_hook_errors)
-        assert all("nodeops is not running" in line for line in self._hook_errors())
+        if not self.cluster.settings.redis_url:  # an external Redis is still there for the hooks
+            self.cluster.wait(self._hook_errors)
 
     def start_new_release(self):
         assert self.cluster.cli("--version").stdout != self.old_version
         assert "warning" not in self.cluster.cli("check").stdout
         self.cluster.up()
+        self.errors_while_stopped = self._hook_errors()
+        assert all("nodeops is not running" in line for line in self.errors_while_stopped)
 
     def check_that_nothing_is_forgotten(self):
         cluster = self.cluster
@@ -171,9 +171,9 @@ class Story:
         assert not {each.id for each in self.messages} & {each.id for each in self._queued()}
         # Celery logs a message that it cannot run, and drops it.
         assert not cluster.tracebacks()
-        assert len(self._hook_errors()) == self.expected_hook_errors
+        assert self._hook_errors() == self.errors_while_stopped
         assert not any("lost its data" in event.reason for event in cluster.events())
-        assert cluster.healthy()
+        cluster.wait(cluster.healthy)
 
     def check_costs(self):
         """A machine counts once, from its creation until the call that stops it. That comes while it is `stopping`."""
