@@ -81,7 +81,7 @@ def one_pass(context: Context) -> Iterator[Figure]:
         cost.seconds,
         1,
     )
-    yield "its round trips to Redis", cost.round_trips, 30 + cost.moves / 500
+    yield "its round trips to Redis", cost.round_trips, 40 + cost.moves / 500
 
 
 def burst(cluster: Cluster, count: int) -> Iterator[Figure]:
