@@ -66,7 +66,9 @@ def _trigger_through_redis(settings: HookSettings, url: str) -> None:
 
     detach(work, keep=errors_out)
     os.close(errors_out)
-    if select.select([errors_in], [], [], _ERROR_WAIT_SECONDS)[0]:
+    errors = select.poll()  # `select` takes no descriptor above 1023, and the prologs' poller may hold more
+    errors.register(errors_in, select.POLLIN)
+    if errors.poll(1000 * _ERROR_WAIT_SECONDS):
         with suppress(OSError):
             os.write(2, os.read(errors_in, 4096))
     os.close(errors_in)

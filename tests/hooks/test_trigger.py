@@ -1,5 +1,6 @@
 import signal
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -77,3 +78,20 @@ def test_the_pipe_is_used_when_redis_is_frozen(site, guarded):
         wait_for(pipe.take_trigger)
     finally:
         guarded["server"].send_signal(signal.SIGCONT)
+
+
+AFTER_MANY_DESCRIPTORS = """
+import os, resource, sys
+from nodeops.hooks.settings import read_hook_settings
+from nodeops.hooks.trigger import request_poll
+
+resource.setrlimit(resource.RLIMIT_NOFILE, (2048, 2048))
+held = [os.dup(1) for _ in range(1100)]
+request_poll(read_hook_settings(sys.argv[1]))
+"""
+
+
+def test_a_poller_with_over_a_thousand_prologs_can_still_trigger_a_poll(site, redis_url):
+    site.configure(redis_url)
+    subprocess.run([sys.executable, "-c", AFTER_MANY_DESCRIPTORS, site.config], check=True)
+    assert wait_for(Store(site.settings).triggers.take) == [SCHEDULER]
