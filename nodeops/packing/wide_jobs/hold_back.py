@@ -4,7 +4,10 @@ The packing already keeps a job off nodes whose reservation would begin before i
 two such reservations: one on all its nodes, and an earlier one on those that a later job would first have to boot.
 """
 
+from bisect import bisect_right
 from collections.abc import Sequence
+from itertools import groupby
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -48,13 +51,14 @@ def with_turns_kept(
 
 def _split(group: JobGroup, rank: int, starts: dict[str, float]) -> list[JobGroup]:
     """By the reservations that each job would overlap. `starts` has the seconds until each begins."""
-    by_overlaps: dict[tuple[str, ...], list[Job]] = {}
+    first_later = bisect_right(group.jobs, rank, key=attrgetter("rank"))
+    earlier, later = group.jobs[:first_later], group.jobs[first_later:]
+    by_overlaps: dict[tuple[str, ...], list[Job]] = {(): list(earlier)} if earlier else {}
     of_limit: dict[int, tuple[str, ...]] = {}
-    for job in group.jobs:
-        limit = job.time_limit
+    for limit, neighbours in groupby(later, key=attrgetter("time_limit")):
         if limit not in of_limit:
             of_limit[limit] = tuple(name for name, seconds in starts.items() if limit >= seconds)
-        by_overlaps.setdefault(of_limit[limit] if job.rank > rank else (), []).append(job)
+        by_overlaps.setdefault(of_limit[limit], []).extend(neighbours)
     return [
         replace(
             group,
