@@ -159,6 +159,19 @@ def test_a_machine_is_booked_through_a_loss_of_redis_even_if_the_first_lists_are
     assert world.total() == about(world.true_total())
 
 
+def test_the_prices_outlive_a_loss_of_redis_that_comes_before_any_second_is_booked(start):
+    world = start()
+    world.lose_database(), world.empty_redis()
+    world.context.settings.ledger_file.touch()  # or it would first wait for another host to book
+    world.books = False
+    world.make_pass(), world.book()  # with no list yet, this only begins the ledger
+    world.run_job()
+    world.empty_redis()
+    world.books = True
+    world.wait(300), world.settle()
+    assert world.total() == about(world.true_total())
+
+
 def test_a_node_that_changes_its_pool_is_booked_in_each_for_its_own_time(start):
     world = start()
     world.run_job()

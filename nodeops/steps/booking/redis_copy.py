@@ -42,6 +42,8 @@ def catch_up(context: Context, connection: Connection, last_pass: LastPass) -> P
     progress = rows.read_progress(connection)
     if progress is None:
         progress = new_progress(published.progress.booked_until if published else last_pass.first_at)
+        # Or, if Redis were lost before the first second is booked, the time until then would have no price.
+        progress = replace(progress, rates=RateChange(progress.booked_until, last_pass.rates))
     if published:
         progress = merged_progress(progress, published.progress)
     if last_pass.older_release_until > progress.booked_until:
