@@ -37,6 +37,24 @@ MUTATIONS = {
         "",
         ("job killed", "cancel ignored"),
     ),
+    # A database that has been lost starts again from nothing.
+    "no-ledger-restore": Mutation(
+        "nodeops/steps/booking/redis_copy.py",
+        "rows.replace_usage(connection, usage)",
+        "pass",
+        ("ledger wrong",),
+    ),
+    # Nothing keeps Slurm from starting a long job on a node that is on.
+    "no-budget-reservation": Mutation(
+        "nodeops/plan/budgets/time_limits.py",
+        "limit = _longest_affordable(cluster, cap, withheld)",
+        "limit = NO_LIMIT",
+        ("budget passed",),
+    ),
+    # Every boot for a job is its first.
+    "no-unused-boot-count": Mutation(
+        "nodeops/plan/job_starts/unused_boots.py", "self._count_unused(key, boots)", "pass", ("boot loop",)
+    ),
 }
 
 

@@ -1,7 +1,6 @@
 """Plays the faults against a site, a few at a time, with the judge looking on."""
 
 import random
-import re
 import tempfile
 import threading
 import time
@@ -10,80 +9,62 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from tests.chaos import episodes, faults, workload
-from tests.chaos.judge import Judge, Violation
-from tests.chaos.site import BUSY_POOLS, NODES, Ended, chaos_site
+from tests.chaos import people, workload
+from tests.chaos.faults import KIND_OF, LANES
+from tests.chaos.faults.settings import LETTING_GO
+from tests.chaos.judge import Judge
+from tests.chaos.judge.machines import leftovers
+from tests.chaos.judge.records import Violation
+from tests.chaos.judge.tracebacks import check_tracebacks
+from tests.chaos.judge.workers import check_workers
+from tests.chaos.pools import POOL_OF, STREAM_POOLS
+from tests.chaos.settings import ALLOWANCE, BUDGET
+from tests.chaos.site import Ended, chaos_site
+from tests.chaos.tally import Tally
 
-# Lanes run side by side. Each plays its faults one at a time, in these shares, with this mean pause between them.
-LANES = {
-    "children": (0.9, {faults.kill_child: 5, faults.kill_child_in_mid_call: 1}),
-    "processes": (8, {faults.kill_worker: 2, faults.kill_beat: 2, faults.kill_web: 1}),
-    "redis": (
-        4.5,
-        {
-            faults.wipe_queues: 20,
-            faults.restart_redis: 4,
-            faults.restart_redis_empty: 1,
-            faults.take_redis_back: 1,
-        },
-    ),
-    "slurm": (75, {faults.restart_slurmctld: 1}),
-    "cloud": (
-        1.5,
-        {
-            faults.cloud_throttles: 2,
-            faults.cloud_hangs: 1,
-            faults.cloud_lags: 1,
-            faults.cloud_loses_create_reply: 2,
-            faults.cloud_loses_other_reply: 1,
-        },
-    ),
-    "switch": (6, {faults.switch_hangs: 1, faults.switch_loses_reply: 1}),
-    "stops": (5, {episodes.freeze_in_mid_stop: 1}),
-    "parks": (15, {episodes.freeze_in_mid_park: 1}),
-    "drains": (10, {episodes.job_lands_before_drain: 1}),
-    "rechecks": (5, {episodes.recheck_overtaken: 1}),
-}
 _FIRST_ROUND_PAUSE = 2
-_EMPTYING_SECONDS = 180
-_PROGRESS_SECONDS = 30
+_PAUSE_AFTER_A_MISS = 1
+_SECONDS_FOR_A_FIRST_HIT = 900
+_EMPTYING_SECONDS = 240
+_PROGRESS_SECONDS = 60
 
 
 class Runner:
-    def __init__(self, site, seed, wanted, say):
-        self._site, self._seed, self._wanted, self._say = site, seed, wanted, say
-        self._judge = Judge(site)
+    def __init__(self, site, seed, wanted, names, say):
+        """It plays the faults with these names, until each has struck and `wanted` have in all."""
+        self._site, self._seed, self._wanted, self._names, self._say = site, seed, wanted, names, say
+        self.judge, self.tally = Judge(site), Tally(faults=Counter(dict.fromkeys(names, 0)))
         self._began = self._said = time.monotonic()
-        self._enough, self._errors, self._threads = threading.Event(), [], []
-        self.struck, self.acts, self.facts = Counter(), Counter(), {}
+        self._enough, self._errors, self._threads, self._acts = threading.Event(), [], [], Counter()
 
     def run(self):
         site = self._site
         try:
-            for pool in BUSY_POOLS:
+            # Until nodeops has parked a new CLOUD node, Slurm gives it jobs by itself.
+            assert site.within(_EMPTYING_SECONDS, lambda: not leftovers(site), 0.5), leftovers(site)
+            workload.submit_tempting_jobs(site)
+            for pool in STREAM_POOLS:
                 self._start(
                     f"{pool} jobs", partial(workload.stream_jobs, site, pool=pool, enough=self._enough)
                 )
-            for name, act in (
-                ("cancels", workload.cancel_a_shutdown),
-                ("drains", workload.drain_as_administrator),
-            ):
-                self._start(name, partial(self._act, name, act))
-            lanes = [self._start(f"{name} lane", partial(self._play, *lane)) for name, lane in LANES.items()]
-            self._watch(lambda: not any(lane.is_alive() for lane in lanes) and len(+self.acts) == 2)
+            for act in people.ACTS:
+                self._start(act.__name__, partial(self._act, act))
+            lanes = [self._start(f"{name} lane", partial(self._play, lane)) for name, lane in LANES.items()]
+            self._watch(lambda: not any(lane.is_alive() for lane in lanes))
             self._enough.set()
             self._wait_until_empty()
-            self._judge.check_every_job_completed()
-            self._refuse_vacuous()
+            self.tally.facts.update(self.judge.check_at_the_end())
+            check_workers(site)
+            check_tracebacks(self.judge.tracebacks())
+            if self._names == KIND_OF.keys():
+                self.tally.check_shares()
+                self.tally.check_enough_happened()
         finally:
             self._enough.set()
             site.ended.set()
             for thread in self._threads:
                 thread.join()
-
-    def summary(self):
-        counts = {"faults": self.struck.total(), **self.facts, **self.acts}
-        return f"{time.monotonic() - self._began:.0f} s: " + ", ".join(f"{n} {k}" for k, n in counts.items())
+            self.tally.tracebacks, self.tally.exits = self.judge.tracebacks(), Counter(site.service.exits)
 
     def _start(self, name, work):
         def guarded():
@@ -97,40 +78,47 @@ class Runner:
         self._threads[-1].start()
         return self._threads[-1]
 
-    def _play(self, mean_pause, shares, rng):
+    def _play(self, lane, rng):
         """Until there have been enough faults, and each of this lane's has struck."""
-        while True:
-            more = self.struck.total() < self._wanted
-            unplayed = [fault for fault in shares if not self.struck[fault.__name__]]
-            if not (more or unplayed):
+        shares = {fault: share for fault, share in lane.shares.items() if fault.__name__ in self._names}
+        pause = _FIRST_ROUND_PAUSE
+        while shares:
+            self._site.pause(rng.uniform(0.3, 1.7) * pause)
+            if unplayed := [fault for fault in shares if not self.tally.faults[fault.__name__]]:
+                if time.monotonic() > self._began + _SECONDS_FOR_A_FIRST_HIT and self._has_enough():
+                    raise Violation("vacuous", f"{unplayed[0].__name__} never hit anything")
+            elif self._has_enough():
                 return
-            fault = rng.choice(unplayed) if unplayed else rng.choices(list(shares), shares.values())[0]
-            until = time.monotonic() + rng.uniform(0.3, 1.7) * (
-                min(mean_pause, _FIRST_ROUND_PAUSE) if unplayed else mean_pause
-            )
-            if not unplayed and self._site.within(until - time.monotonic(), self._has_enough, 0.2):
-                return
-            self._site.pause(max(until - time.monotonic(), 0))
-            began = time.time()
-            struck = fault(self._site, random.Random(rng.random()))
-            self.struck[fault.__name__] += struck
-            with (self._site.cluster.dir / "faults.log").open("a") as log:
-                print(
-                    f"{began:.2f} to {time.time():.2f}", fault.__name__, "" if struck else "missed", file=log
-                )
+            # A fault that keeps missing must not keep the lane's others from being played.
+            if unplayed and (self._has_enough() or rng.random() < 0.7):
+                self._strike(rng.choice(unplayed), rng)
+                continue
+            fault = rng.choices(list(shares), shares.values())[0]
+            has_room = self._names != KIND_OF.keys() or self.tally.has_room_for(fault.__name__)
+            pause = lane.mean_pause if has_room and self._strike(fault, rng) else _PAUSE_AFTER_A_MISS
+
+    def _strike(self, fault, rng):
+        began = time.time()
+        struck = bool(fault(self._site, random.Random(rng.random())))
+        self.tally.faults[fault.__name__] += struck
+        with (self._site.cluster.dir / "faults.log").open("a") as log:
+            print(f"{began:.2f} to {time.time():.2f}", fault.__name__, "" if struck else "missed", file=log)
+        return struck
 
     def _has_enough(self):
-        return self.struck.total() >= self._wanted
+        return self.tally.faults.total() >= self._wanted
 
-    def _act(self, name, act, rng):
+    def _act(self, act, rng):
         while not self._enough.wait(rng.uniform(1, 6)):
-            self.acts[name] += act(self._site, rng, self._judge)
+            if done := act(self._site, rng, self.judge):
+                self._acts[done] += 1
 
     def _watch(self, is_done, seconds=float("inf")):
         deadline = time.monotonic() + seconds
         while True:
-            done = is_done()
-            self.facts = self._judge.check()
+            done, began = is_done(), time.thread_time()
+            self.tally.facts = Counter(self.judge.check() | self._acts)
+            self.tally.seconds = time.monotonic() - self._began
             if self._errors:
                 raise self._errors[0]
             if done or time.monotonic() > deadline:
@@ -138,62 +126,41 @@ class Runner:
             self._site.service.supervise()
             if time.monotonic() > self._said + _PROGRESS_SECONDS:
                 self._said = time.monotonic()
-                self._say(self.summary())
-            time.sleep(1 + self.facts["jobs"] / 200)
+                self._say(self.tally.summary())
+            time.sleep(2 + 20 * (time.thread_time() - began))  # so the judge takes a twentieth of a core
 
     def _wait_until_empty(self):
-        """With no more faults or jobs, and no help, the cluster must empty."""
+        """With no more faults or jobs, and money for the last ones, the cluster must empty without help."""
+        site = self._site
+        workload.cancel_tempting_jobs(site)
+        site.settings.change(LETTING_GO | {BUDGET: self.judge.spent + 10 * ALLOWANCE})
         self._watch(lambda: not any(thread.is_alive() for thread in self._threads), _EMPTYING_SECONDS)
         # A mirror may have brought back a cancel that had been released just before Redis lost its data.
-        for node in NODES:
-            self._site.insist("DELETE", f"/nodes/{node}/hold")
-        if not self._watch(lambda: not self._judge.leftovers(), _EMPTYING_SECONDS):
-            raise Violation(
-                "not empty", f"{_EMPTYING_SECONDS} s after the last job: {self._judge.leftovers()}"
-            )
-
-    def _refuse_vacuous(self):
-        freezes = sum(count for kind, count in self.struck.items() if kind.startswith("freeze"))
-        seen = self.facts | self.acts | {"freezes": freezes}
-        faults_for_each = {
-            "jobs": 8,
-            "boots": 15,
-            "stops": 15,
-            "limits reached": 50,
-            "cancels": 50,
-            "drains": 100,
-            "freezes": 100,
-        }
-        for what, share in faults_for_each.items():
-            if seen[what] < (least := max(self.struck.total() // share, 1)):
-                raise Violation("vacuous", f"only {seen[what]} {what}, and {least} are needed")
+        for node in POOL_OF:
+            site.insist("DELETE", f"/nodes/{node}/hold")
+        if not self._watch(lambda: not leftovers(site), _EMPTYING_SECONDS):
+            raise Violation("not empty", f"{_EMPTYING_SECONDS} s after the last job: {leftovers(site)}")
+        if not self._watch(self.judge.is_all_booked, _EMPTYING_SECONDS):
+            raise Violation("ledger wrong", f"it is not up to date {_EMPTYING_SECONDS} s after the last stop")
 
 
-def run(seed, wanted, env=None, say=print, logs=None):
-    """Raises Violation. The logs are then kept, as they always are if `logs` names a folder."""
-    say(f"seed {seed}: every kind of fault, and at least {wanted} in all")
+def run(seed, wanted, *, only=(), env=None, say=print, logs=None):
+    """Returns the tally, and the violation or None. After a violation the logs are kept, as they are with `logs`."""
+    say(f"seed {seed}: each fault, and at least {wanted} in all")
     with chaos_site(env or {}) as site:
-        runner = Runner(site, seed, wanted, say)
-        # An outage may make Celery log one. They are shown, and are no evidence.
-        site.cluster.expect_traceback("")
+        runner, violation = Runner(site, seed, wanted, set(only or KIND_OF), say), None
+        is_clean = False
         try:
             runner.run()
-        except BaseException:
-            logs = logs or Path(tempfile.mkdtemp(prefix=f"chaos-{seed}-"))
-            raise
+            is_clean = True
+        except Violation as found:
+            violation = found
         finally:
-            if logs:
-                site.keep_logs(logs)
-                say(f"the logs are kept in {logs}")
-            say(runner.summary())
-            for kind, count in sorted(runner.struck.items()):
-                say(f"{count:6} {kind.replace('_', ' ')}")
-            for note, count in (Counter(site.service.exits) + _tracebacks(site)).items():
-                say(f"note: {count} times, {note}")
-    return runner
-
-
-def _tracebacks(site):
-    lines = (line for log in site.cluster.dir.glob("*-?.log") for line in log.read_text().splitlines())
-    ends = (re.sub(r"\d+", "N", line.rpartition("\\n")[2])[:150] for line in lines if "Traceback" in line)
-    return Counter(f"a traceback that ends {end!r}" for end in ends)
+            if logs or not is_clean:
+                folder = logs / f"seed-{seed}" if logs else Path(tempfile.mkdtemp(prefix=f"chaos-{seed}-"))
+                site.keep_logs(folder)
+                runner.judge.keep_records(folder)
+                say(f"the logs are kept in {folder}")
+    say(f"seed {seed}: {runner.tally.summary()}")
+    say(f"seed {seed}: the budget was passed by at most {runner.judge.overshoot:.0f} s of one machine")
+    return runner.tally, violation

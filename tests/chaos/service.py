@@ -14,23 +14,34 @@ from tests.system.cluster import NODEOPS
 WORKERS = ("planner", "providers")
 
 
+@contextmanager
+def if_free(lock):
+    """Yields whether no other fault has the lock, and if so holds it."""
+    free = lock.acquire(blocking=False)
+    try:
+        yield free
+    finally:
+        if free:
+            lock.release()
+
+
 class Process:
-    def __init__(self, host, role, config, env):
-        self.role, self.name = role, f"{role}-{host}"
-        self._env = env | {"NODEOPS_CONFIG": str(config), "CHAOS_ROLE": role}
-        self._log = config.parent / f"{self.name}.log"
+    def __init__(self, host, role, log_folder, env):
+        self.host, self.role, self.name = host, role, f"{role}-{host}"
+        self._env = env | {"CHAOS_ROLE": role}
+        self.log = log_folder / f"{self.name}.log"
         self.struck = threading.Lock()  # one fault at a time
         self.start()
 
     def start(self):
-        with self._log.open("a") as log:
+        with self.log.open("a") as log:
             self._logged_before, self._started_at = log.tell(), time.monotonic()
             self.popen = subprocess.Popen(
                 [*NODEOPS, "run", self.role],
                 stdout=log,
                 stderr=log,
                 env=self._env,
-                cwd=self._log.parent,
+                cwd=self.log.parent.parent,
                 start_new_session=True,
             )
 
@@ -38,7 +49,12 @@ class Process:
         """On a slow machine, processes that were killed as fast as they start would get nothing done."""
         if self.role not in WORKERS:
             return time.monotonic() > self._started_at + 10
-        return b" ready." in self._log.read_bytes()[self._logged_before :]
+        # That line is lost if the logs' disk is full just then.
+        if time.monotonic() > self._started_at + 60:
+            return True
+        with self.log.open("rb") as log:
+            log.seek(self._logged_before)
+            return b" ready." in log.read()
 
     def children(self):
         with suppress(psutil.Error):
@@ -65,24 +81,23 @@ class Process:
         finally:
             self.signal(signal.SIGCONT)
 
-    @contextmanager
     def target(self):
-        """Whether no other fault has it."""
-        free = self.struck.acquire(blocking=False)
-        try:
-            yield free
-        finally:
-            if free:
-                self.struck.release()
+        return if_free(self.struck)
 
 
 class Service:
-    def __init__(self, configs, env):
-        """`configs` gives each host's settings file. The first host serves the web."""
-        first = next(iter(configs))
-        roles = [(host, role) for host in configs for role in (*WORKERS, "beat")] + [(first, "web")]
-        self.processes = [Process(host, role, configs[host], env) for host, role in roles]
+    def __init__(self, settings, log_folder, env):
+        """The first host serves the web."""
+        self.processes = []
         self.exits = []  # of processes that nobody killed
+        for host, file in settings.files.items():
+            # With the second, which systemd sets, a process can start while its settings file is bad.
+            own = {"NODEOPS_CONFIG": str(file), "STATE_DIRECTORY": str(settings.state_dirs[host])}
+            roles = (*WORKERS, "beat") if self.processes else (*WORKERS, "beat", "web")
+            self.processes += [Process(host, role, log_folder, env | own) for role in roles]
+
+    def logs(self):
+        return [process.log for process in self.processes]
 
     def having(self, *roles):
         return [process for process in self.processes if process.role in roles]

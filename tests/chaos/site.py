@@ -1,58 +1,38 @@
-"""The cluster under test: real Slurm, Redis and nodeops, with a fake EC2 and a power switch."""
+"""The cluster under test: the rig with separate hosts and slurmdbd, a fake EC2 and a power switch."""
 
 import shlex
 import shutil
 import threading
 import time
-from contextlib import ExitStack, contextmanager, suppress
-from typing import NamedTuple
+from contextlib import closing, contextmanager, suppress
+from functools import partial
 
 import requests
 
 from nodeops.host.programs import find_program
-from nodeops.sandbox import PrivateRedis
+from tests.chaos.disks import small_disk
+from tests.chaos.pools import ORDINARY_NODES
+from tests.chaos.redis_group import RedisGroup
 from tests.chaos.service import Service
+from tests.chaos.settings import HostSettings, first_settings, pool_tables
 from tests.chaos.traps import Traps
-from tests.fakes import fake_cloud
-from tests.system.cluster import NODEOPS, Cluster
-from tests.system.power_saving.saving import CONF
+from tests.postgresql import PrivatePostgresql
+from tests.system.site import rig
 
-LEASE = 5
-TIMEOUT = 5  # of a call to Slurm or to a provider
-LIST_LAG = 3
-MAX_PRICE = 8
-
-
-class Pool(NamedTuple):
-    provider: str
-    nodes: tuple
-    max_nodes: int
-    price: int = 0
-    demand: str = "queue"
-
-
-def _names(stem, count):
-    """No name ends in a digit, so no hostlist folds it out of a trap's sight."""
-    return tuple(f"{stem}-{letter}" for letter in "abcdefgh"[:count])
-
-
-# These get the stream of jobs, which asks for more than their limits, and MAX_PRICE, allow.
-BUSY_POOLS = {
-    "cloud": Pool("cloud", _names("cloud", 5), 3, 2),
-    "rack": Pool("switch", _names("rack", 4), 2, 1),
-    "saver": Pool("cloud", _names("saver", 4), 2, 1, "scheduler"),
-}
-# Aimed faults have nodes to themselves, each alone in its pool and so in its batches.
-FREEZE_NODES = {"cloud": "frost-cloud", "switch": "frost-rack"}
-PARK_NODES = {"cloud": "park-cloud"}
-CANCEL_NODES = {"cloud": "undo-cloud", "switch": "undo-rack"}
-RACE_NODES = {"cloud": "race-cloud", "switch": "race-rack"}
-POOLS = BUSY_POOLS | {
-    node: Pool(provider, (node,), 1)
-    for nodes in (FREEZE_NODES, PARK_NODES, CANCEL_NODES, RACE_NODES)
-    for provider, node in nodes.items()
-}
-NODES = [node for pool in POOLS.values() for node in pool.nodes]
+BARRED_ACCOUNT = "barred"
+_CONF = [
+    # A requeued job waits for this long, by default two minutes.
+    "AuthInfo=cred_expire=20",
+    "SchedulerParameters=batch_sched_delay=0,sched_interval=1,bf_interval=2",
+    "MessageTimeout=5",
+    # Only this frees the job of a machine that was preempted while Redis lost its data.
+    "SlurmdTimeout=90",
+]
+# The cloud's machines run on the same switch.
+_ONLY_SERVERS = """\
+on=$("$@") || exit
+for node in $on; do case $node in *rack*) echo "$node" ;; esac; done
+"""
 
 
 class Ended(Exception):
@@ -60,10 +40,14 @@ class Ended(Exception):
 
 
 class ChaosSite:
-    def __init__(self, cluster, cloud, redis, traps, service):
-        self.cluster, self.cloud, self.redis, self.traps, self.service = cluster, cloud, redis, traps, service
+    def __init__(self):
         self.ended = threading.Event()
-        self.losses = []  # when Redis lost its data
+        self.losses = []  # when Redis may have lost data, as (since, until)
+        self.submitted = set()  # the jobs that must run to their end
+        self.preempted = set()  # the ids of machines
+        # Held while Redis loses data, and while a state_dir is full and so could not show such a loss.
+        self.last_writes = threading.Lock()
+        self.redis_is_struck = threading.Lock()
 
     def pause(self, seconds):
         if self.ended.wait(seconds):
@@ -76,10 +60,10 @@ class ChaosSite:
             self.pause(every)
         return value
 
-    def slurm(self, *argv):
+    def slurm(self, *argv, env=None):
         """Run a client, and again while slurmctld is away."""
-        for _ in range(30):
-            done = self.cluster.slurm.run(*argv, check=False)
+        for _ in range(60):
+            done = self.cluster.slurm.run(*argv, check=False, env=env)
             if not done.returncode:
                 return done.stdout.strip()
             self.pause(0.5)
@@ -93,103 +77,78 @@ class ChaosSite:
         return None
 
     def insist(self, method, path):
-        return self.within(60, lambda: self.ask(method, path), 0.3)
+        return self.within(120, lambda: self.ask(method, path), 0.3)
+
+    def machines_on(self):
+        return self.cluster.power.machines()
 
     def is_on(self, node):
-        return node in self.cluster.power.machines()
+        return node in self.machines_on()
 
     def keep_logs(self, folder):
         folder.mkdir(parents=True, exist_ok=True)
         slurm = self.cluster.slurm.dir
-        files = [*self.cluster.dir.glob("*.log"), *slurm.glob("*.log"), slurm / "power" / "journal.jsonl"]
-        for file in filter(lambda file: file.exists(), files):
+        files = [*self.service.logs(), *slurm.glob("*.log"), slurm / "power" / "journal.jsonl"]
+        for file in filter(lambda file: file.exists(), [*files, *self.cluster.dir.glob("*.log")]):
             shutil.copy(file, folder)
         (folder / "state.txt").write_text(self.cluster.dump())
+
+    @contextmanager
+    def built_on(self, cluster):
+        """Adds to the rig all but nodeops's processes."""
+        self.cluster, self.cloud = cluster, cluster.clouds["ec2"]
+        # With the search behind, only the idempotency key can tell a replay from a new request.
+        self.cloud.search_lag = 30
+        self.traps = Traps(cluster.dir / "traps")
+        _name_the_ordinary_nodes(cluster)
+        cluster.configure({"providers.cmd": _wrap_programs(cluster, self.traps)})
+        with (
+            RedisGroup() as self.redis,
+            PrivatePostgresql() as self.database,
+            small_disk(cluster.dir / "logs", 32) as self.log_disk,
+            small_disk(cluster.dir / "a" / "state", 2) as state_a,
+            small_disk(cluster.dir / "b" / "state", 2) as state_b,
+        ):
+            self.settings = HostSettings(cluster, {"a": state_a, "b": state_b})
+            self.settings.change(first_settings(self.cloud, self.redis.url(), self.database.url()))
+            yield
 
 
 @contextmanager
 def chaos_site(env):
     """`env` is added to the environment of nodeops."""
-    with ExitStack() as stack:
-        redis = stack.enter_context(PrivateRedis())
-        files = {"prolog": "#!/bin/sh\n"}
-        cluster = stack.enter_context(Cluster(_node_lines(), _conf(), files=files, env=env, start=False))
-        power = cluster.power
-        cloud = stack.enter_context(fake_cloud("ec2", cluster.dir, on_boot=power.on, on_stop=power.off))
-        # With the search behind, only the idempotency key can tell a replay from a new request.
-        cloud.address, cloud.search_lag = "127.0.0.1", 30
-        traps = _wrap_programs(cluster)
-        cluster.configure(_settings(cloud, redis))
-        configs = {}
-        for host in "ba":
-            cluster.configure({"state_dir": f"state-{host}"})
-            configs = {host: shutil.copy(cluster.config, cluster.dir / f"{host}.toml")} | configs
-        hook = shlex.join([*NODEOPS, "--config", str(cluster.config), "hook", "prolog"])
-        (cluster.slurm.dir / "prolog").write_text(f"#!/bin/sh\nexec {hook}\n")
-        # Slurm ignores a slurmd that starts in the second of its request.
-        power.delay_boot(1.1, *BUSY_POOLS["saver"].nodes)
-        service = Service(configs, cluster.env | cloud.environment())
-        stack.callback(service.close)
-        cluster.wait(cluster.healthy, 120)
-        yield ChaosSite(cluster, cloud, redis, traps, service)
+    site = ChaosSite()
+    with rig.site(pool_tables(), accounting=True, conf=_CONF, start=False, prepare=site.built_on) as cluster:
+        cluster.slurm.add_account(BARRED_ACCOUNT, "GrpTRES=mem=200")
+        with closing(Service(site.settings, site.log_disk, cluster.env | env)) as site.service:
+            cluster.wait(cluster.healthy, 240)
+            yield site
 
 
-def _node_lines():
-    return [
-        f"NodeName={','.join(pool.nodes)} CPUs=1 RealMemory=1000"
-        + (" State=CLOUD" if pool.demand == "scheduler" else "")
-        for pool in POOLS.values()
-    ]
+def _name_the_ordinary_nodes(cluster):
+    """A node whose name resolves is an ordinary one."""
+    with cluster.hosts.open("a") as hosts:
+        for number, node in enumerate(ORDINARY_NODES, 10):
+            address = cluster.fixed_addresses[node] = f"10.77.0.{number}"
+            print(address, node, file=hosts)
+            (cluster.slurm.dir / "addresses" / node).write_text(address)
 
 
-def _conf():
-    return [
-        *CONF,
-        "PrologSlurmctld={dir}/prolog",
-        *("JobCompType=jobcomp/filetxt", "JobCompLoc={dir}/completions.log"),
-        # A requeued job waits for this long, by default two minutes.
-        "AuthInfo=socket={dir}/munge.sock,cred_expire=20",
-        *(
-            f"PartitionName={name} Nodes={','.join(p.nodes)} SuspendTime=INFINITE"
-            for name, p in POOLS.items()
-        ),
-    ]
-
-
-def _wrap_programs(cluster):
-    """Each call passes the cluster's gates, and then the traps."""
-    traps, power = Traps(cluster.dir / "traps"), cluster.power
-    programs = {name: [find_program(name, path=cluster.slurm.env["PATH"])] for name in ("scontrol", "squeue")}
-    for name, program in (programs | {"start": power.start[:-1], "stop": power.stop[:-1]}).items():
-        cluster.gates.wrap(name, traps.wrap(name, *program))
-    return traps
-
-
-def _settings(cloud, redis):
-    timing = {"poll_interval": 3, "list_lag": LIST_LAG, "timeout": TIMEOUT}
-    pools = {
-        name: {
-            "provider": pool.provider,
-            "nodes": ",".join(pool.nodes),
-            "demand": pool.demand,
-            "max_nodes": pool.max_nodes,
-            "price_per_hour": pool.price,
-            "idle_timeout": 1 if name in BUSY_POOLS else 3,
-            "boot_timeout": 60,
-            "stop_timeout": 15,
-            "launch": cloud.launch_settings() if pool.provider == "cloud" else None,
-        }
-        for name, pool in POOLS.items()
+def _wrap_programs(cluster, traps):
+    """Each call passes the cluster's gates, and then the traps. Returns the power switch's settings."""
+    power, find = cluster.power, partial(find_program, path=cluster.slurm.env["PATH"])
+    programs = {
+        "scontrol": [find("scontrol")],
+        "squeue": [find("squeue")],
+        "start": power.start[:-1],
+        "stop": power.stop[:-1],
+        "list": ["sh", "-c", _ONLY_SERVERS, "list", *power.list],
     }
+    wrapped = {name: cluster.gates.wrap(name, traps.wrap(name, *argv)) for name, argv in programs.items()}
     return {
-        "redis_url": redis.url,
-        "lease": LEASE,
-        "poll_interval": 2,
-        "scheduler.timeout": TIMEOUT,
-        # A blacklisted machine would not count toward max_nodes, and the judge counts every one.
-        "limits": {"max_price_per_hour": MAX_PRICE, "max_blacklisted": 0},
-        "policy": {"breaker_retry": 5, "pool_rest": 2, "job_start_timeout": 3600},
-        "providers.cloud": cloud.provider_settings() | timing,
-        **{f"providers.switch.{key}": value for key, value in timing.items()},
-        "pools": pools,
+        "type": "command",
+        "start": [wrapped["start"], "{node}"],
+        "stop": [wrapped["stop"], "{node}"],
+        "list": [wrapped["list"]],
+        "hardware": False,
     }

@@ -5,9 +5,9 @@ from contextlib import contextmanager
 
 import psutil
 
-# The rename lets only one call spring a trap. `lose` does the work, and then reports a failure.
 from tests.system.gates import write_wrapper
 
+# The rename lets only one call spring a trap.
 _WRAPPER = """\
 #!/bin/sh
 for trap in {folder}/*.armed; do
@@ -15,9 +15,13 @@ for trap in {folder}/*.armed; do
     case "$CHAOS_ROLE {name} $*" in $pattern) ;; *) continue ;; esac
     trap=${{trap%.armed}}
     mv "$trap.armed" "$trap.held" 2>/dev/null || continue
-    [ "$when" = before ] || {{ {program} "$@"; code=$?; }}
+    case $when in
+    after | lose) {program} "$@"; code=$? ;;
+    blank) {program} "$@" >"$trap.withheld" ;;
+    partial) {program} "$@" | sed -e "1w $trap.withheld" -e 1d ;;
+    esac
     echo $$ >"$trap.sprung"
-    [ "$when" != lose ] || exit 1
+    case $when in lose) exit 1 ;; blank | partial) exit 0 ;; esac
     while [ -e "$trap.held" ]; do sleep 0.05; done
     [ "$when" = before ] || exit $code
     break
@@ -34,6 +38,9 @@ class Trap:
         """The process id of the call that it has caught, or None."""
         mark = self._path.with_suffix(".sprung")
         return int(mark.read_text() or 0) or None if mark.exists() else None
+
+    def has_withheld_output(self):
+        return bool(self.sprung() and self._path.with_suffix(".withheld").read_text())
 
     def callers(self):
         """The ancestors of that call, nearest first; none if it has ended."""
@@ -59,7 +66,10 @@ class Traps:
 
     @contextmanager
     def set(self, when, pattern):
-        """Hold the next such call `before` or `after` it does its work, or `lose` its reply."""
+        """Hold the next such call `before` or `after` it does its work.
+
+        Or let it do its work, and then `lose` the reply, or make its output `blank` or `partial`.
+        """
         path = self._folder / uuid.uuid4().hex
         path.write_text(f"{when} {pattern}\n")
         path.rename(path.with_suffix(".armed"))
@@ -68,4 +78,5 @@ class Traps:
             yield trap
         finally:
             trap.release()
-            path.with_suffix(".sprung").unlink(missing_ok=True)
+            for suffix in (".sprung", ".withheld"):
+                path.with_suffix(suffix).unlink(missing_ok=True)

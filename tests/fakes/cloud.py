@@ -68,7 +68,7 @@ class FakeCloud:
         self.instances = {}  # by id, while they exist
         self.made = []  # every instance that there ever was
         self.calls = []  # the name of every operation, batched ones singly
-        self.struck = Counter()  # calls that met a fault: refused, lost, lagging or hung
+        self.struck = Counter()  # calls that met a fault: refused, lost, lagging, hung or no room
         self.bugs = []  # requests that the real cloud would not understand, and errors in the fake itself
         self.busy_seconds = 0.0
 

@@ -134,6 +134,7 @@ class FakeEc2(Account):
         try:
             return reply(action, answers[action](parameters))
         except Refusal as refusal:
+            self.struck["no room"] += refusal.kind in ("capacity", "quota")
             return Ec2Error(*_REFUSALS[refusal.kind], refusal.retry_after).response
         except Ec2Error as error:
             return error.response

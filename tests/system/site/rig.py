@@ -5,7 +5,7 @@ Its slurm.conf is what `nodeops slurm-conf` prints, plus the lines that the manu
 
 import re
 import subprocess
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 
 from nodeops.host.programs import find_program
@@ -34,17 +34,19 @@ done
 
 
 @contextmanager
-def site(pools, *, accounting=False, conf=(), start=True):
+def site(pools, *, accounting=False, conf=(), start=True, prepare=nullcontext):
     """`pools` are the settings of pools, whose provider is gce, ec2, azure or cmd. Names at cmd begin with cmd.
 
     `conf` has more lines for slurm.conf. The cluster gains `clouds`, by name, and `hosts`, its /etc/hosts.
+    A cloud's machine gets a new address, unless its node is in the cluster's `fixed_addresses`.
+    `prepare(cluster)` is a context manager. It is entered before slurm.conf is printed from the settings.
     """
     nodes = ",".join(pool["nodes"] for pool in pools.values())
     with ExitStack() as stack:
         hosts = stack.enter_context(network.private_network())
         slurm = (AccountedSiteSlurm if accounting else SiteSlurm)(nodes)
         cluster = stack.enter_context(Cluster(slurm=slurm, start=False))
-        cluster.hosts, cluster.clouds = hosts, {}
+        cluster.hosts, cluster.clouds, cluster.fixed_addresses = hosts, {}, {}
         providers, addresses = {}, network.new_addresses()
         for name in {pool["provider"] for pool in pools.values()}:
             if name == "cmd":
@@ -59,6 +61,7 @@ def site(pools, *, accounting=False, conf=(), start=True):
         stack.callback(cluster.down)
         tables = {name: _pool(pool, cluster) for name, pool in pools.items()}
         cluster.configure({"providers": providers, "pools": tables})
+        stack.enter_context(prepare(cluster))
 
         scripts = ["--write-scripts", cluster.dir / "hooks"] if cluster.settings.scheduler_chosen else []
         printed = cluster.cli("slurm-conf", *scripts).stdout.splitlines()
@@ -83,7 +86,9 @@ def _replacing(lines, later):
 @contextmanager
 def _cloud(name, cluster, addresses):
     def boot(node):
-        cluster.slurm.boot(node, cloud.made[-1].address)
+        machine = cloud.made[-1]
+        machine.address = cluster.fixed_addresses.get(node, machine.address)
+        cluster.slurm.boot(node, machine.address)
 
     with fake_cloud(name, cluster.dir, on_boot=boot, on_stop=cluster.power.off) as cloud:
         cloud.next_address = lambda: next(addresses)

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from nodeops.errors import StoreError
 from nodeops.model import Work
-from tests.chaos.site import CANCEL_NODES, FREEZE_NODES, LEASE, PARK_NODES, RACE_NODES
+from tests.chaos.pools import CANCEL_NODES, FREEZE_NODES, LEASE, PARK_NODES, RACE_NODES
 from tests.chaos.workload import has_begun, submit
 
 _WAIT_SECONDS = 90  # other faults go on meanwhile
