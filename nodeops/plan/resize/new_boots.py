@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from nodeops.model import MachineRecord, NodeRecord, SchedulerNode, Work
 from nodeops.model.lifecycle import State
 from nodeops.plan.state.cluster import Cluster
+from nodeops.rules.modes import mode_of
 
 
 class Boot(Struct, frozen=True, gc=False):
@@ -28,19 +28,15 @@ def booting_records(cluster: Cluster, pool: str, boots: Iterable[Boot]) -> list[
     records = []
     for boot in boots:
         record, node = cluster.records[boot.name], cluster.nodes[boot.name]
-        starts_now = (
-            is_plain_pool and _is_plain_node(record, node) and record.is_shown_by_read(cluster.read_at)
-        )
+        starts_now = is_plain_pool and _is_plain_node(record, node, cluster.read_at)
         records.append(
-            replace(
-                record,
-                state=booting,
-                since=now,
-                reason=boot.reason + with_type,
+            record.moved(
+                booting,
+                now,
+                boot.reason + with_type,
                 deadline=deadline,
                 machine=MachineRecord(now, timeout, boot.job, boot.together, boot.task, type),
                 old_registration=node.registration,
-                generation=record.generation + 1,
                 work=start if starts_now else None,
                 lease_until=lease_until if starts_now else 0,
             )
@@ -53,6 +49,6 @@ def _is_plain_pool(cluster: Cluster, name: str) -> bool:
     return not (pool.scheduler_chooses or pool.exclusive or pool.ready or name in cluster.stale_pools)
 
 
-def _is_plain_node(record: NodeRecord, node: SchedulerNode) -> bool:
+def _is_plain_node(record: NodeRecord, node: SchedulerNode, read_at: float) -> bool:
     """The scheduler need be told nothing of it, and no earlier command could undo its start."""
-    return not (node.up or node.cloud or node.power or node.is_oar or record.in_flight)
+    return mode_of(node).starts_at_once(node) and not record.in_flight and record.is_shown_by_read(read_at)

@@ -6,8 +6,7 @@
 | `slurm_power_saving` | Slurm                 | POWERED_DOWN                   | before its machine boots |
 | `oar`                | OAR                   | Absent, on standby             | after we say it is up    |
 
-The planner and the workers ask `mode_of(node)`, and do not read `node.power`, `node.cloud` or `node.is_oar`. Only the
-shortcuts in `plan.observe.steadiness` and `plan.resize.new_boots` do.
+The planner and the workers ask `mode_of(node)`, and never read `node.power`, `node.cloud` or `node.is_oar`.
 """
 
 from nodeops.model import SchedulerNode

@@ -70,6 +70,10 @@ class ModeRules:
             return self.work_to_park(record, node, pool)
         return Work.START
 
+    def starts_at_once(self, node: SchedulerNode) -> bool:
+        """Whether `work_to_start` is sure to say START, in a pool without a readiness check."""
+        return False
+
     def seems_to_have_booted(self, record: NodeRecord, node: SchedulerNode, pool: Pool) -> bool:
         """Whether it is time for the readiness check, or to put the node into service."""
         return has_registered(record, node)

@@ -34,6 +34,9 @@ class QueueRules(ModeRules):
             return self.work_to_park(record, node, pool)
         return super().work_to_start(record, node, pool)
 
+    def starts_at_once(self, node: SchedulerNode) -> bool:
+        return not (node.up or node.cloud)
+
     def lacks_our_drain(self, record: NodeRecord, node: SchedulerNode, pool: Pool) -> bool:
         if node.our_reason == ERASED:
             return True
