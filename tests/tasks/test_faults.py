@@ -11,17 +11,27 @@ from tests.tasks.worker import Worker
 from tests.waiting import wait_for
 from tests.web.seeded import Seeded
 
-# The harm itself needs bad luck, so the worker reports the state that it comes from.
-REPORT_WHAT_IS_LEFT_OF_A_DEAD_CHILD = """
+# The harm itself needs bad luck. So the worker reports the state that it comes from, or brings that about.
+PROBES = """
 import sys
 from tasks.prefork import Children
 
-def on_exit(pool, hub, child, real=Children._event_process_exit):
-    real(pool, hub, child)
+real_on_exit, real_track = Children._event_process_exit, Children._track_child_process
+
+def on_exit(pool, hub, child):
+    real_on_exit(pool, hub, child)
     left = [child in pool._pool, child in pool._fileno_to_outq.values()]
     print(f"{child.pid} is {'still known' if any(left) else 'forgotten'}", file=sys.__stderr__)
 
 Children._event_process_exit = on_exit
+
+def on_track(pool, child, hub):
+    real_track(pool, child, hub)
+    if Path("false-alarm").exists():
+        real_on_exit(pool, hub, child)
+        print("gave a false alarm", file=sys.__stderr__)
+
+Children._track_child_process = on_track
 
 @task()
 def exit_slowly():
@@ -42,7 +52,7 @@ def redis():
 @pytest.fixture(scope="module")
 def worker(redis, tmp_path_factory):
     settings = Seeded(tmp_path_factory.mktemp("faults"), redis.url).settings
-    with Worker(settings, REPORT_WHAT_IS_LEFT_OF_A_DEAD_CHILD) as worker:
+    with Worker(settings, PROBES) as worker:
         yield worker
 
 
@@ -61,6 +71,17 @@ def test_a_child_that_is_slow_to_exit_is_forgotten(worker):
     worker.send_task("exit_slowly")
     wait_for(lambda: worker.log().count(" is forgotten") > reports or "still known" in worker.log())
     assert "still known" not in worker.log()
+
+
+def test_the_worker_survives_a_reconnection_after_a_live_child_was_reported_dead(worker, redis):
+    alarm = worker.folder / "false-alarm"
+    alarm.touch()
+    worker.restart(redis)
+    wait_for(lambda: "gave a false alarm" in worker.log())
+    alarm.unlink()
+    worker.restart(redis)
+    worker.hold("afterwards")
+    worker.release("afterwards")
 
 
 def test_a_child_that_dies_before_it_has_read_its_task_is_forgotten_and_the_task_runs(worker):

@@ -33,14 +33,14 @@ def hold(name):
 
 class Worker:
     def __init__(self, settings, more_code=""):
-        self._folder, self._queue = settings.path.parent, settings.provider_queue
-        self._log = self._folder / "worker.log"
+        self.folder, self._queue = settings.path.parent, settings.provider_queue
+        self._log = self.folder / "worker.log"
         self._sender = Celery(broker=settings.redis_url, set_as_current=False)
         self._sender.conf.broker_transport_options = {"global_keyprefix": "nodeops:lab:celery:"}
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
                 [sys.executable, "-c", f"{PROGRAM}{more_code}\ntasks.roles.run('providers')"],
-                cwd=self._folder,
+                cwd=self.folder,
                 env=os.environ | {"NODEOPS_CONFIG": str(settings.path)},
                 stdout=log,
                 stderr=log,
@@ -71,12 +71,12 @@ class Worker:
     def runs(self, name):
         """The child of each time that the task began."""
         with suppress(FileNotFoundError):
-            return [int(pid) for pid in (self._folder / f"{name}.began").read_text().split()]
+            return [int(pid) for pid in (self.folder / f"{name}.began").read_text().split()]
         return []
 
     def child_number(self, name):
         """Counted from 1, in the order in which the worker made them."""
-        return int((self._folder / f"{name}.child").read_text())
+        return int((self.folder / f"{name}.child").read_text())
 
     def inspect(self, kind):
         """Its "active" tasks, or those that are "reserved" and have not begun."""
@@ -94,5 +94,5 @@ class Worker:
 
     def release(self, *names):
         for name in names:
-            (self._folder / f"{name}.go").touch()
-        wait_for(lambda: all((self._folder / f"{name}.ended").exists() for name in names), 60)
+            (self.folder / f"{name}.go").touch()
+        wait_for(lambda: all((self.folder / f"{name}.ended").exists() for name in names), 60)
