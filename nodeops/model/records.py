@@ -300,9 +300,17 @@ class NodeRecord(Struct, frozen=True, omit_defaults=True, gc=False, rename=_STOR
     def moved(self, state: State, now: float, reason: str, **changes: Any) -> Self:
         """In another state, with every earlier order void. Raises IllegalMove."""
         check_move(self.name, self.state, state)
-        fresh = {"state": state, "since": now, "reason": reason, "deadline": 0}
-        void = {"generation": self.generation + 1, "work": None, "lease_until": 0}
-        return replace(self, **{**fresh, **void, **changes})
+        fields = {
+            "state": state,
+            "since": now,
+            "reason": reason,
+            "deadline": 0,
+            "generation": self.generation + 1,
+            "work": None,
+            "lease_until": 0,
+            **changes,
+        }
+        return replace(self, **fields)
 
     def ordered(self, work: Work | None, lease_until: float = 0) -> Self:
         """With a new order for the workers, which voids the earlier ones. None orders nothing, and only voids them."""
