@@ -23,6 +23,7 @@ from nodeops.model.jobs import (
     Shape,
     Wait,
 )
+from nodeops.model.machine_records import MachineRecord, Replacements
 from nodeops.model.machines import (
     PASSWORD_REFUSED,
     PREEMPTED,
@@ -76,23 +77,11 @@ from nodeops.model.planning import (
     Summary,
     provider_poll,
 )
-from nodeops.model.records import (
-    NOT_NEEDED_YET,
-    US,
-    BlacklistEntry,
-    BlacklistKind,
-    Cause,
-    Hold,
-    InFlightCommand,
-    LaunchCheck,
-    MachineRecord,
-    NodeRecord,
-    PowerRequest,
-    Replacements,
-    Shutdown,
-    Work,
-)
+from nodeops.model.records import NOT_NEEDED_YET, NodeRecord
+from nodeops.model.requests import US, BlacklistEntry, BlacklistKind, Hold, LaunchCheck, PowerRequest
+from nodeops.model.shutdowns import Cause, Shutdown
 from nodeops.model.users import CommentedJob, JobStage, NodeReason, Notice, OwnReason, ToldUsers, WaitCauses
+from nodeops.model.work import InFlightCommand, Work
 
 __all__ = [
     "ALL_POOLS",

@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from nodeops.model.lifecycle import State
 from nodeops.model.machines import MachineIdentity
-from nodeops.model.records import US, NodeRecord
+from nodeops.model.records import NodeRecord
+from nodeops.model.requests import US
 
 
 class Event(Struct, frozen=True, omit_defaults=True, gc=False):

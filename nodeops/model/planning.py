@@ -13,7 +13,8 @@ from nodeops.model.machines import Machine
 from nodeops.model.money import BudgetSummary, Spending
 from nodeops.model.nodes import SchedulerView
 from nodeops.model.planner_state import PlannerState, PoolHealth, ReservedNodes
-from nodeops.model.records import Hold, NodeRecord
+from nodeops.model.records import NodeRecord
+from nodeops.model.requests import Hold
 from nodeops.model.users import WaitCauses
 
 SCHEDULER = "scheduler"  # the name of its poll; a provider's poll has `provider_poll(name)`

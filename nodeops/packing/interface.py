@@ -88,9 +88,8 @@ class WideJob(Struct, frozen=True):
     starts_in: float | None = None  # seconds until they are empty, by the time limits
     longest_backfill: int = 0  # the longest time limit of the jobs in `behind` that end before that
     fits_nodes_up: bool = False  # it would fit those that are up, were they all empty
-    limits_at: Set[float] = (
-        frozenset()
-    )  # when the jobs on all the nodes that it will use reach their time limits
+    # When the jobs on all the nodes that it will use reach their time limits.
+    limits_at: Set[float] = frozenset()
 
     # If it waits only for boots:
     has_rivals: bool = False  # a later job that is pending could take its nodes as they come up

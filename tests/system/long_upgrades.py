@@ -19,7 +19,7 @@ pytestmark = pytest.mark.timeout(1800)
 # A mistake in the new release: the file, the right and the wrong text, and the step of the story that must notice.
 MISTAKES = {
     "a stored field is renamed": (
-        "nodeops/model/records.py",
+        "nodeops/model/machine_records.py",
         'rename={"reported": "machine"}',
         'rename={"reported": "machine", "launch": "launch_key"}',
         "finish_work",

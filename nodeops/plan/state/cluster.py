@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from nodeops.model import (
     SCHEDULER,
+    US,
     Cause,
     Event,
     Move,
@@ -19,7 +20,6 @@ from nodeops.model import (
     Snapshot,
 )
 from nodeops.model.lifecycle import State, check_move
-from nodeops.model.records import US
 from nodeops.plan.state.messages import Messages
 from nodeops.plan.state.pending_jobs import PendingJobs
 from nodeops.plan.state.provider_lists import ProviderLists

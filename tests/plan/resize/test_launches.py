@@ -1,7 +1,6 @@
 """Which boots go to the cloud together. `tests/fuzz/test_zones.py` follows them from there."""
 
-from nodeops.model import Cause, FailureKind, Power, Work
-from nodeops.model.records import Hold
+from nodeops.model import Cause, FailureKind, Hold, Power, Work
 from nodeops.steps.orders import orders_for
 from tests.packing.cluster import job
 from tests.plan.scene import Cloud, PowerSavingScene, Scene, jobs

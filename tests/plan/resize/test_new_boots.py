@@ -2,8 +2,7 @@
 
 import pytest
 
-from nodeops.model import CloudState, Work
-from nodeops.model.records import InFlightCommand
+from nodeops.model import CloudState, InFlightCommand, Work
 from tests.plan.scene import HOUR, Scene, jobs
 
 SCENES = {
