@@ -7,7 +7,7 @@ import pytest
 from tests.fuzz.coverage import EXPECTED, missed
 from tests.fuzz.search import Search
 
-# They need about a minute, and shrinking one that has failed up to five more.
+# They need about two minutes, and shrinking one that has failed up to five more.
 _CPU_SECONDS = 900
 
 
