@@ -40,12 +40,12 @@ def test_new_machines_without_names_are_cloud_nodes_and_a_queue_pool_needs_no_ho
 def test_power_save_interval_is_printed_beside_the_parameters_for_addresses(tmp_path):
     pool = {"nodes": "nameless1", "demand": "scheduler", "cpus": 1, "memory": 1000}
     conf = build_conf(settings_of(tmp_path / "absent", p=pool), None, tmp_path)
-    assert conf.options["SlurmctldParameters"] == "cloud_reg_addrs,power_save_interval=1"
+    assert conf.options["SlurmctldParameters"] == "cloud_reg_addrs,power_save_interval=0"
 
 
 @pytest.mark.parametrize(
     ("present", "printed"),
-    [("idle_on_node_suspend", "idle_on_node_suspend,power_save_interval=1"), ("power_save_interval=5", None)],
+    [("idle_on_node_suspend", "idle_on_node_suspend,power_save_interval=0"), ("power_save_interval=5", None)],
 )
 def test_a_new_slurm_gets_power_save_interval_unless_it_has_one_and_keeps_its_parameters(present, printed):
     with PrivateSlurm(

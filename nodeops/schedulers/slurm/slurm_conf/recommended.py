@@ -11,8 +11,8 @@ NEVER_SECONDS = 315_360_000
 # Power saving is off without both programs too, although a queue pool has nothing for them to do.
 NO_PROGRAM = "/bin/true"
 # Slurm 24.11 and 26.05 overlook a node that is allocated in the same second as their last look for nodes to power up.
-# It waits for the next regular look, and by default those are 11 s apart.
-POWER_SAVE_INTERVAL = "power_save_interval=1"
+# It waits for the next regular look, and by default those are 11 s apart. With 0, Slurm looks every second.
+POWER_SAVE_INTERVAL = "power_save_interval=0"
 # The most that Slurm's 16-bit options hold.
 MAX_16_BIT = 65533
 # Slurm's timeouts are this much longer than ours, so that nodeops, which knows the cause, gives up first.
