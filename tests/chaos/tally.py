@@ -14,7 +14,7 @@ _FAULTS_FOR_EACH = {
     "jobs": 8,
     "boots": 15,
     "stops": 15,
-    "limits reached": 50,
+    "limits reached": 100,
     "cancels": 50,
     "drains": 100,
     "freezes until a node was reused": 300,
