@@ -88,7 +88,7 @@ def measure(minutes: float, leak: bool) -> tuple[dict[str, list[Reading]], dict[
 def report(series: dict[str, list[Reading]]) -> bool:
     print(f"{'median in each third':36}{'first':>10}{'second':>10}{'last':>10}{'most':>10}")
     all_passed = True
-    for name, readings in series.items():
+    for name, readings in sorted(series.items()):
         passed, words = samples.verdict(readings)
         figures = (*samples.thirds(readings), max(each.value for each in readings))
         print(f"{name:36}{''.join(f'{each:10.1f}' for each in figures)}   {words}")
@@ -107,6 +107,10 @@ def main() -> int:
     series, done = measure(options.minutes, options.leak)
     print(f"{options.minutes:g} minutes; {os.cpu_count()} cores at load {os.getloadavg()[2]:.1f}")
     print(", ".join(f"{count:,} {what}" for what, count in done.items()))
+    if len(series.get("MB (PSS): up", ())) < 3:
+        sys.exit(
+            "The workers nearly always had extra children, so their memory cannot be judged. Run it for longer."
+        )
     is_level = report(series)
     if lacking := [what for what, count in done.items() if not count]:
         print(f"This proves too little: there were no {' and no '.join(lacking)}.")

@@ -83,7 +83,7 @@ def of_redis(client: Redis, prefix: str) -> Iterator[Reading]:
     yield Reading("Redis: keys", len(keys), noise=15)
     yield Reading("Redis: MB", client.info("memory")["used_memory"] / MB, noise=1)
     other_bytes = sum(client.memory_usage(key, samples=0) or 0 for key in others)
-    yield Reading("Redis: kB, without the next three", other_bytes / 1000, noise=25)
+    yield Reading("Redis: kB that have no cap", other_bytes / 1000, noise=25)
     yield Reading("Redis: events", client.xlen(events), cap=EVENTS_KEPT + STREAM_BLOCK)
     chart_samples = client.llen(days) + client.llen(weeks)
     yield Reading("Redis: samples for charts", chart_samples, cap=sum(span.most_samples for span in Span))
