@@ -114,7 +114,8 @@ class MultiNodePlacer:
             )
         if not has_new_nodes:
             return allocation, units
-        return [Portion(last.free_list, last.free, width, need)], (units // per_node - 1) * per_node
+        all_but_the_last_set = (units // per_node - 1) * per_node
+        return [Portion(last.free_list, last.free, width, need)], all_but_the_last_set
 
     def _occupy(self, job_class: JobClass, allocation: Allocation, first_unit: int, units: int) -> int:
         """Place as many units as can have an allocation just like this one, and return their number."""

@@ -47,9 +47,9 @@ def _savings_by_node(scaler: Scaler) -> dict[str, float]:
         if pool not in cluster.prices.with_several_types or not _expects_first_type(scaler, pool):
             continue
         going = (*nodes.draining, *nodes.shutting_down)
-        staying = (
-            name for name in (*nodes.idle, *sorted(nodes.busy)) if _may_drain(cluster, cluster.records[name])
-        )
+        busy = list(nodes.busy)
+        cluster.settings.sort_nodes(busy)
+        staying = (name for name in (*nodes.idle, *busy) if _may_drain(cluster, cluster.records[name]))
         for record in (cluster.records[name] for name in (*going, *staying)):
             saving = cluster.prices.of_node(record) - cluster.boot_price(pool)
             if saving > 0 and record.has_machine:

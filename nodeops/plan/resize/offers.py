@@ -29,31 +29,29 @@ def make_offers(cluster: Cluster, pools: Mapping[str, PoolNodes]) -> list[Offer]
 def make_offers_for(
     queue: Queue, cluster: Cluster, pools: Mapping[str, PoolNodes], headroom: Headroom
 ) -> list[Offer]:
-    """Without the nodes that could make no difference to these jobs, so that a short queue is quick to place.
+    """Fewer offers that give these jobs the same nodes, so that a short queue is quick to place.
 
-    A pool of like nodes offers only more off ones than the jobs could use. If all of those may boot, no job has to
-    wait for one of its busy nodes, so the full ones are left out too.
+    A pool whose off nodes are alike offers just enough of them for the jobs. If all of those may boot, no job has to
+    wait for a busy node of the same kind, so the full ones are left out too.
     """
     enough = _enough_off_nodes(queue, most=max((len(each.off) for each in pools.values()), default=0))
-    ample = [
-        pool
-        for pool, nodes in pools.items()
-        if enough < len(nodes.off) and _are_alike(cluster, pool, nodes.off)
-    ]
     most_boots = {pool: min(enough, headroom.room(pool)) for pool in pools}
     may_all_boot = not cluster.settings.budgets and headroom.first_shortage(most_boots) is None
-    busy_with_room = {
-        pool: _busy_with_room(cluster, pool, pools[pool])
-        for pool in ample
-        if may_all_boot and most_boots[pool] == enough and len(cluster.steady.pools[pool].kinds) == 1
-    }
-    return _offers(cluster, pools, dict.fromkeys(ample, enough), busy_with_room)
+    most_off, busy = {}, {}
+    for pool, nodes in pools.items():
+        if len(nodes.off) <= enough or not _are_alike(cluster, pool, nodes.off):
+            continue
+        most_off[pool] = enough
+        kind = cluster.nodes[next(iter(nodes.off))].kind
+        if may_all_boot and most_boots[pool] == enough and cluster.steady.pools[pool].kinds == {kind}:
+            busy[pool] = _busy_nodes_to_offer(cluster, pool, nodes)
+    return _offers(cluster, pools, most_off, busy)
 
 
-def _busy_with_room(cluster: Cluster, pool: str, nodes: PoolNodes) -> list[str]:
-    """It may have some full ones too."""
-    names = (*cluster.steady.pools[pool].busy_with_room, *cluster.steady.others())
-    return [name for name in names if name in nodes.busy]
+def _busy_nodes_to_offer(cluster: Cluster, pool: str, nodes: PoolNodes) -> list[str]:
+    """All but the steady ones that are full. One of those stays too: of two equal pools, the one in use boots."""
+    names = (*islice(nodes.busy, 1), *cluster.steady.pools[pool].busy_with_room, *cluster.steady.others())
+    return [name for name in dict.fromkeys(names) if name in nodes.busy]
 
 
 def _offers(

@@ -172,8 +172,10 @@ class _PoolRule:
     def _room_on_busy_nodes(self) -> dict[float, float]:
         if self._pool.exclusive:
             return {}
-        busy = map(self._cluster.nodes.__getitem__, self._nodes.busy)
-        return room_on([node for node in busy if node.used_cpus < node.hardware.cpus])
+        nodes = self._cluster.nodes
+        with_room = [name for name in self._nodes.busy if nodes[name].used_cpus < nodes[name].hardware.cpus]
+        self._cluster.settings.sort_nodes(with_room)  # a sample is taken of many
+        return room_on([nodes[name] for name in with_room])
 
     def _explain(self, count: int) -> str:
         if not count:

@@ -103,11 +103,11 @@ class Cluster:
         return zip(records, self._unsteady.nodes, self._unsteady.pools, strict=True)
 
     def records_except_steady(self) -> list[NodeRecord]:
-        """With those of the nodes that the scheduler lacks, or that are in no pool."""
+        """Unlike `managed_nodes_except_steady`, this has the nodes that the scheduler lacks, or that are in no pool."""
         records, names, pool_of = self._records, self.steady.others(), self.settings.pool_of
         found = [records[name] for name in names if name in records]
         steady = len(pool_of) - len(names)
-        if len(found) + steady < len(records):
+        if len(found) + steady < len(records):  # the rest are in no pool; mostly there are none to look for
             found += [record for name, record in records.items() if name not in pool_of]
         return found
 
@@ -117,7 +117,7 @@ class Cluster:
         nodes, pool_of = self.snapshot.scheduler.nodes, self.settings.pool_of
         unknown = sum(name not in nodes for name in self.steady.others())
         if len(nodes) == len(pool_of) - unknown:
-            return []
+            return []  # it has only ours, so there is no need to look
         return sorted(nodes.keys() - pool_of.keys())
 
     @cached_property
@@ -126,7 +126,7 @@ class Cluster:
 
     def records_given_to(self, job: str) -> list[NodeRecord]:
         """Of the managed nodes that the scheduler has given to a job, in the order of the settings."""
-        given = self.pending.nodes_given_to(job)
+        given = self.pending.nodes_given_to.get(job, ())
         names = [name for name in given if name in self.settings.pool_of and name in self.nodes]
         self.settings.sort_nodes(names)
         return [self._records[name] for name in names]

@@ -37,7 +37,7 @@ def count_usage(cluster: Cluster) -> dict[str, PoolUsage]:
         pool = usage.get(record.pool) or usage.setdefault(record.pool, PoolUsage())
         pool.states[record.state] += 1
         # A list may show a machine that we do not know of, or lack one that we have just asked for.
-        count = len(listed[name]) if name in listed else record.has_machine
+        count = len(listed[name]) if name in listed else int(record.has_machine)
         pool.paid += count
         if record.shutdown and record.kept_until:
             pool.kept = name

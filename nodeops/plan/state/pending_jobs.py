@@ -60,9 +60,14 @@ class PendingJobs:
         on_others = {job.id for node in self._unsteady_nodes() for job in node.jobs}
         return set(map(job_number, (*self._steady.nodes_of_job, *on_others)))
 
-    def nodes_given_to(self, job: str) -> set[str]:
-        """Those that the scheduler has allocated to it, or plans it on."""
-        return {*self._steady.nodes_of_job.get(job, ()), *self._given_among_unsteady.get(job, ())}
+    @cached_property
+    def nodes_given_to(self) -> dict[str, list[str]]:
+        """By job, in no particular order: the nodes that the scheduler has allocated to it, or plans it on."""
+        found = {job: list(nodes) for job, nodes in self._steady.nodes_of_job.items()}
+        for node in self._unsteady_nodes():
+            for job in node.given_to:
+                found.setdefault(job, []).append(node.name)
+        return found
 
     def keys_and_owners(self, jobs: Container[str]) -> dict[str, tuple[str, str]]:
         """By id, for those of some jobs that are in `by_id`. For many at once, this is quicker than that index."""
@@ -134,14 +139,6 @@ class PendingJobs:
     @cached_property
     def _on_nodes_powering_up(self) -> set[str]:
         return {job.id for node in self._unsteady_nodes() if node.is_powering_up for job in node.jobs}
-
-    @cached_property
-    def _given_among_unsteady(self) -> dict[str, list[str]]:
-        found: dict[str, list[str]] = {}
-        for node in self._unsteady_nodes():
-            for job in node.given_to:
-                found.setdefault(job, []).append(node.name)
-        return found
 
     def _unsteady_nodes(self) -> list[SchedulerNode]:
         nodes = self._view.nodes

@@ -27,7 +27,7 @@ class SteadyInPool(Struct):
     idle: dict[str, None] = {}  # likewise
     busy: dict[str, None] = {}
     busy_with_room: dict[str, None] = {}  # those of `busy` that have a free CPU
-    kinds: set[object] = set()  # of all that have been among `off` or `busy`
+    kinds: set[object] = set()  # of each node that is, or once was, in `off` or `busy`
 
     @property
     def on(self) -> int:
@@ -47,7 +47,7 @@ class SteadyNodes:
         self._removed: list[str] = []  # and not yet in `_others`
 
     def others(self) -> list[str]:
-        """The nodes of all pools that are not steady, in the order of the settings. A later change spares this list."""
+        """The nodes that are not steady, in the order of the settings. The list is never changed, only replaced."""
         if self._removed:
             self._others, self._removed = self._others + self._removed, []
             self._settings.sort_nodes(self._others)

@@ -9,7 +9,7 @@
 The planner and the workers ask `mode_of(node)`, and never read `node.power`, `node.cloud` or `node.is_oar`.
 """
 
-from nodeops.model import SchedulerNode
+from nodeops.model import Mode, SchedulerNode
 from nodeops.rules.modes.base import ModeRules
 from nodeops.rules.modes.oar import OarRules
 from nodeops.rules.modes.queue import QueueRules
@@ -17,11 +17,8 @@ from nodeops.rules.modes.slurm_power_saving import PowerSavingRules
 
 __all__ = ["ModeRules", "mode_of"]
 
-_QUEUE, _POWER_SAVING, _OAR = QueueRules(), PowerSavingRules(), OarRules()
+_RULES = {Mode.QUEUE: QueueRules(), Mode.SLURM_POWER_SAVING: PowerSavingRules(), Mode.OAR: OarRules()}
 
 
 def mode_of(node: SchedulerNode) -> ModeRules:
-    """As `node.mode` says, but sooner."""
-    if node.power:
-        return _POWER_SAVING
-    return _OAR if node.is_oar else _QUEUE
+    return _RULES[node.mode]

@@ -56,3 +56,15 @@ def test_the_plan_is_the_same_as_with_all_nodes_offered(seed, monkeypatch):
     with_some = plan(scene.snapshot(), scene.settings, scene.now)
     monkeypatch.setattr("nodeops.plan.resize.offers._MORE_THAN_NEEDED", sys.maxsize)
     assert plan(scene.snapshot(), scene.settings, scene.now) == with_some
+
+
+def test_a_job_that_fits_only_the_busy_nodes_is_not_impossible_while_no_off_node_is_steady():
+    scene = Scene(a={"size": 100}).busy("a0 a1").node("a0 a1", hardware=Hardware(cpus=8), used_cpus=8)
+    scene.record(" ".join(f"a{number}" for number in range(2, 100)), failed_at=1)
+    assert scene.run(jobs(cpus=8)).plan.impossible == ()
+
+
+@pytest.mark.parametrize("count", [2, 100])
+def test_of_two_equal_pools_the_one_in_use_boots_however_long_the_queue(count):
+    scene = Scene(a={"size": 200}, b={"size": 200}).busy("b0 b1 b2")
+    assert scene.run(jobs(count)).boots == {"b": count}
