@@ -5,6 +5,7 @@ without a pause if Redis is there but refuses a write.
 """
 
 import logging
+import os
 import time
 from typing import Any
 
@@ -20,6 +21,15 @@ _log = logging.getLogger("nodeops.tasks")
 
 
 class Consumer(consumer.Consumer):  # type: ignore[misc]
+    def start(self) -> None:
+        try:
+            super().start()
+        except Exception:
+            # Celery would take no more tasks, and wait for those that it has, perhaps for ever. Its supervisor
+            # restarts a worker that exits, and the leases bring the work back.
+            _log.critical("this worker has crashed, and exits", exc_info=True)
+            os._exit(1)
+
     def connect(self) -> Any:
         _wait_until_writable(Store(celeryconfig.settings))
         return super().connect()

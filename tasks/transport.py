@@ -21,8 +21,8 @@ class Channel(kombu_redis.Channel):
             super().basic_reject(delivery_tag, requeue)  # type: ignore[no-untyped-call]
 
     def _receive(self) -> Any:
-        # Redis freezes, and kombu drops its silent connections. It then takes a socket that is readable for the
-        # subscription's, which has nothing. It would wait on that for ever, and the worker would run no more tasks.
+        # Redis freezes, and kombu replaces its silent connections. It may then call this when another socket is
+        # readable, and the subscription's is not. It would wait on that for ever, and the worker would run no tasks.
         if not self.subclient.connection.can_read(timeout=1):
             raise ConnectionError("the subscription to Celery's commands is out of step")
         return super()._receive()  # type: ignore[no-untyped-call]

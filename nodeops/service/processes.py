@@ -5,6 +5,7 @@ import sys
 from importlib import import_module
 
 from nodeops.errors import NodeopsError
+from nodeops.host.garbage_collector import collect_less_often
 from nodeops.host.programs import find_redis_server
 from nodeops.service.broker import CELERY_OVERRIDES
 from nodeops.settings import Settings
@@ -20,7 +21,10 @@ def role_command(role: str) -> list[str]:
 
 def run_role(role: str) -> None:
     """In this process, until it is told to stop. Call `enter_state_dir` first."""
-    sys.argv = role_command(role)[1:]  # on SIGHUP, a Celery worker runs Python again with these
+    collect_less_often()
+    # On SIGHUP, a Celery worker runs Python again with these. `nodeops run` would read the settings file anew, and
+    # so put in force a change that needs a restart of the whole service, such as the end of a dry run.
+    sys.argv = ["-Pc", f"from {__name__} import run_role; run_role({role!r})"]
     # By name, since `nodeops` itself depends on neither Celery nor Flask.
     if role == "web":
         import_module("web.server").main()
@@ -43,9 +47,8 @@ def redis_command(settings: Settings) -> list[str]:
 def enter_state_dir(settings: Settings) -> None:
     """Give this process the folder and environment that every role starts with."""
     if not sys.flags.safe_path:
-        del sys.path[
-            0
-        ]  # after `python -m`, a stray tasks.py or web.py there would be imported instead of ours
+        # After `python -m`, a stray tasks.py or web.py there would be imported instead of ours.
+        del sys.path[0]
     try:
         settings.state_dir.mkdir(parents=True, exist_ok=True)
         os.chdir(settings.state_dir)

@@ -87,8 +87,15 @@ def test_a_killed_up_takes_its_processes_along_and_the_next_stops_on_ctrl_c(clus
 
     cluster.up()
     readies = cluster.logs()["planner.log"].count(" ready.")
+    (last_good,) = cluster.settings.state_dir.glob("last-good*")
+    in_force = last_good.read_text()
+    cluster.settings.path.write_text(
+        f"dry_run = true\n{in_force}"
+    )  # this needs a restart of the whole service
     os.kill(cluster.pids()["planner"], signal.SIGHUP)  # on which Celery starts the worker again
     cluster.wait(lambda: cluster.logs()["planner.log"].count(" ready.") > readies)
+    assert last_good.read_text() == in_force
+    cluster.settings.path.write_text(in_force)
     pids = family(cluster)
     os.killpg(cluster.process.pid, signal.SIGINT)
     assert cluster.process.wait(20) == 0

@@ -2,11 +2,14 @@
 
 import os
 import signal
+from contextlib import suppress
 
+import psutil
 import pytest
 
 from nodeops.sandbox import PrivateRedis
 from tests.deploy.test_sentinel import send_a_task
+from tests.processes import alive
 from tests.tasks.worker import Worker
 from tests.waiting import wait_for
 from tests.web.seeded import Seeded
@@ -108,3 +111,107 @@ Channel._new_queue = fail
 """
     done = send_a_task(tmp_path, redis_url, lose_it_once)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+# The child writes the first half of a message, and the rest only when it is told to.
+SLOW_MESSAGE = """
+import sys
+from billiard.connection import Connection
+from celery.worker.request import Request
+
+real_send = Connection._send
+
+def send(connection, data, *more):
+    if Path("half").exists() and b"long result" in bytes(data):
+        real_send(connection, data[:100], *more)
+        Path("half").unlink()
+        while not Path("rest").exists():
+            time.sleep(0.05)
+        data = data[100:]
+    real_send(connection, data, *more)
+
+Connection._send = send
+Request.on_failure = lambda *_, **__: print("the worker has the result", file=sys.__stderr__)
+
+@task()
+def fail():
+    raise ValueError("long result")
+"""
+
+
+@pytest.fixture
+def own_redis():
+    with PrivateRedis() as server:
+        yield server
+
+
+def test_a_childs_message_that_was_half_read_when_redis_restarted_is_read_to_its_end(tmp_path, own_redis):
+    with Worker(Seeded(tmp_path, own_redis.url).settings, SLOW_MESSAGE) as worker:
+        (worker.folder / "half").touch()
+        wait_for(lambda: "ready" in worker.log())
+        worker.send_task("fail")
+        wait_for(lambda: not (worker.folder / "half").exists())
+        assert worker.inspect("active")  # its event loop has gone round since
+        worker.restart(own_redis)
+        (worker.folder / "rest").touch()
+        wait_for(lambda: "the worker has the result" in worker.log(), 15)
+
+
+def test_a_worker_whose_event_loop_crashes_exits_although_a_task_never_ends(tmp_path, own_redis):
+    crash = """
+from celery.worker.control import control_command
+
+@control_command()
+def crash(state):
+    state.consumer.hub.call_soon(lambda: 1 / 0)
+"""
+    with Worker(Seeded(tmp_path, own_redis.url).settings, crash) as worker:
+        worker.hold("endless")
+        worker.command("crash")
+        wait_for(lambda: worker.process.poll() == 1)
+        assert "ZeroDivisionError" in worker.log()
+
+
+def test_a_worker_that_cannot_fork_runs_the_waiting_task_once_it_can(tmp_path, own_redis):
+    no_more_processes = """
+real_fork = os.fork
+
+def fork():
+    if Path("no-fork").exists():
+        raise BlockingIOError(11, "Resource temporarily unavailable")
+    return real_fork()
+
+os.fork = fork
+"""
+    with Worker(Seeded(tmp_path, own_redis.url).settings, no_more_processes) as worker:
+        worker.hold("first")
+        (worker.folder / "no-fork").touch()
+        worker.send("second")
+        wait_for(lambda: "cannot start another child" in worker.log())
+        (worker.folder / "no-fork").unlink()
+        wait_for(lambda: worker.runs("second"))
+        assert len(worker.runs("first")) == 1
+
+
+def test_a_child_whose_worker_is_killed_just_after_the_fork_exits(tmp_path, own_redis):
+    slow_start = """
+tasks.roles._LARGE_SITE_NODES = 0  # several at once, so each holds the others' pipes open
+
+def wait_for_the_kill():
+    parent = os.getppid()
+    Path(f"{os.getpid()}.forked").touch()
+    while os.getppid() == parent:
+        time.sleep(0.05)
+
+os.register_at_fork(after_in_child=wait_for_the_kill)
+"""
+    worker_settings = Seeded(tmp_path, own_redis.url).settings
+    with Worker(worker_settings, slow_start) as worker:
+        wait_for(lambda: len(list(worker.folder.glob("*.forked"))) == worker_settings.provider_processes)
+        children = [psutil.Process(pid) for pid in worker.children()]
+    try:
+        wait_for(lambda: not any(alive(child.pid) for child in children), 15)
+    finally:
+        for child in children:
+            with suppress(psutil.NoSuchProcess):
+                child.kill()

@@ -83,6 +83,9 @@ class Worker:
         (tasks,) = getattr(self._sender.control.inspect(limit=1, timeout=30), kind)().values()
         return tasks
 
+    def command(self, name):
+        self._sender.control.broadcast(name)
+
     def restart(self, redis):
         connections = self.log().count("Connected to")
         redis.restart()
