@@ -1,12 +1,13 @@
 BIN := .venv/bin
 # The system tests mostly wait, so more workers than cores pays.
 WORKERS ?= 6
-BENCHMARKS ?= $(basename $(notdir $(shell grep -l '__main__' benchmarks/*.py)))
+# `churn` takes an hour, and `one_replay` is a part of `simulate`.
+BENCHMARKS ?= $(filter-out churn one_replay,$(basename $(notdir $(shell grep -l '__main__' benchmarks/*.py))))
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 # The tests start hundreds of processes. With this set, each would compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test test-slurm unit lint outages bench chaos fuzz check-install pins
+.PHONY: help demo test test-slurm unit lint outages bench churn chaos fuzz check-install pins
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## /make \1\t/p' Makefile
@@ -37,9 +38,14 @@ lint: ## check style, types and the direction of imports
 
 bench: ## run the benchmarks; BENCHMARKS=NAME picks one
 	@scripts/install bench
-	@for name in $(BENCHMARKS); do echo "== $$name"; $(BIN)/python -m benchmarks.$$name || exit; done
+	@failed=; for name in $(BENCHMARKS); do echo "== $$name"; $(BIN)/python -m benchmarks.$$name || failed="$$failed $$name"; done; \
+		[ -z "$$failed" ] || { echo "Failed, or missed a target:$$failed"; exit 1; }
 
-chaos: ## run 1,000 faults on real processes; ARGS takes --seed, --faults and --mutation
+churn: ## run the service under an hour of jobs, and check that nothing keeps growing; ARGS takes --minutes
+	@scripts/install bench
+	$(BIN)/python -m benchmarks.churn $(ARGS)
+
+chaos: ## run 1,000 faults on real processes; ARGS takes --seeds, --faults, --only and --mutation
 	@scripts/install bench
 	$(BIN)/python -m tests.chaos $(ARGS)
 

@@ -5,7 +5,6 @@ This uses the inside of Celery's pool. tests/tasks/test_faults.py fails if an up
 
 import logging
 import os
-from collections.abc import Generator
 from inspect import GEN_SUSPENDED, getgeneratorstate
 from multiprocessing.connection import wait
 from typing import Any
@@ -20,7 +19,7 @@ _log = logging.getLogger("nodeops.tasks")
 
 
 class _Results(ResultHandler):  # type: ignore[misc]
-    def _recv_message(self, add_reader: Any, fd: int, callback: Any) -> Generator[None, None, None]:
+    def _recv_message(self, add_reader: Any, fd: int, callback: Any) -> Any:
         # Redis goes away, and a task fails with a long traceback, of which the worker reads half. As it reconnects,
         # Celery forgets that. It would take the other half for a new message, and crash.
         child = self.fileno_to_outq[fd]
