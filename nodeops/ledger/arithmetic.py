@@ -105,9 +105,8 @@ class _Meter:
     def _charge_jobs(self, life: Life, start: float, end: float) -> float:
         """Returns for how many seconds the machine ran any job."""
         spans = []
-        changes: list[
-            tuple[float, int, float]
-        ] = []  # a time, and what it adds to the jobs and to their shares
+        # A time, and what it adds to the jobs and to their shares.
+        changes: list[tuple[float, int, float]] = []
         for index in self._runs_on.get(life.node, ()):
             run = self.runs[index]
             since, until = max(run.started_at, start), min(run.ended_at, end)

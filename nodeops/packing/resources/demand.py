@@ -38,9 +38,8 @@ class Demand:
             shape = _without_uncertain_rules(shape)
         self.shape = shape
         self.lenient = lenient
-        self.unrestricted: Demand | None = (
-            None  # the same for a job that need avoid no nodes, if this one must
-        )
+        # The same for a job that need avoid no nodes, if this one must.
+        self.unrestricted: Demand | None = None
         self.job_devices = tuple([gres for gres in shape.gres_per_job if gres.count > 0])
         all_devices = shape.gres_per_node + shape.gres_per_task + self.job_devices
         self.has_devices = any(gres.count > 0 for gres in all_devices) if all_devices else False

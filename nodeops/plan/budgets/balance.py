@@ -66,9 +66,8 @@ class Balance:
             if (record := cluster.records[name]).has_machine
         }
         self._lead_times = {pool: lead_time(cluster, pool) for pool in settings.pools}
-        self._reasons: dict[
-            tuple[Cost, Cost], str
-        ] = {}  # by a cost and what was committed; many jobs share one
+        # By a cost and what was committed; many jobs share one.
+        self._reasons: dict[tuple[Cost, Cost], str] = {}
         self._pool_of, self._currency = settings.pool_of, settings.currency
         if self.budget.accounts:
             self.committed = self.cost_of(self._shares_of_running_jobs(cluster, self.budget.accounts))

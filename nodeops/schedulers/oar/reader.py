@@ -37,9 +37,8 @@ class Reader:
         self.settings = settings
         self.commands = Commands(settings)
         self._current_jobs = CurrentJobs()
-        self._members: dict[
-            str, tuple[float, tuple[str, ...]]
-        ] = {}  # keep-alive rule -> expiry, and its nodes
+        # Keep-alive rule -> expiry, and its nodes.
+        self._members: dict[str, tuple[float, tuple[str, ...]]] = {}
 
     def conf(self) -> dict[str, str]:
         return read_conf(self.settings.conf)
