@@ -42,6 +42,7 @@ class PoolHealth(
     boot_failures: int = 0  # since then
     evidence: tuple[str, ...] = ()  # the latest of those failures
     last_failed: str = ""  # the node of the last
+    counted_boots: tuple[tuple[str, float], ...] = ()  # the node and `started_at` of the latest failed boots
     failed_launch: str | None = None  # the pool's `launch_digest` during those failures
     retry_at: float = 0  # when a tripped breaker lets one boot through
     # Machines in a row, each booted after the last had died, that died soon after joining.

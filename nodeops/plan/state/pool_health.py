@@ -82,6 +82,13 @@ def count_failed_boot(cluster: Cluster, record: NodeRecord, reason: str) -> None
     if is_outdated(record, cluster.settings.pools[record.pool]):
         return  # it says nothing of the machines that the pool makes now
     health = cluster.health[record.pool]
+    # A worker changes the record just as a pass finds the failure. That pass's count is stored, but its move is not,
+    # so the next pass finds the same failure.
+    boot = (record.name, record.machine.started_at)
+    if boot in health.counted_boots:
+        return
+    latest = (*health.counted_boots, boot)[-cluster.settings.policy.breaker_failures :]
+    _change(cluster, record.pool, counted_boots=latest)
     # Of 100 nodes booted together, 97 join and 3 time out later. Those are no sign of a bad image.
     began_after_last_join = record.machine.started_at > health.joined_at
     _add_evidence(cluster, record, reason)

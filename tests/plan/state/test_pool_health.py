@@ -170,3 +170,12 @@ def test_one_outage_of_many_young_machines_trips_nothing():
         names, up=False, down=True, fault="Not responding"
     ).run()
     assert len(scene.drained) == 4 and scene.boots == {"a": 4}
+
+
+def test_a_failed_boot_counts_once_although_a_worker_changes_its_record_during_the_pass():
+    scene = Scene().booting("a0", age=1000)
+    before = scene["a0"]
+    scene.run()
+    scene.records["a0"] = before  # the pass's compare-and-set has failed
+    health = scene.run().planner_state.pools["a"]
+    assert (scene.drained, health.boot_failures, len(health.evidence)) == (["a0"], 1, 1)
