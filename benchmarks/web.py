@@ -23,11 +23,10 @@ from redis import Redis
 
 from nodeops.model import Wait
 from nodeops.sandbox import Ports, PrivateRedis
-from nodeops.service.processes import commands
-from nodeops.settings import load_settings
 from nodeops.store.events import EVENTS_KEPT
 from tests.waiting import wait_for
 from tests.web.crowded import crowd
+from tests.web.process import WEB_SERVER
 from tests.web.seeded import Seeded
 
 TARGETS_MS = {
@@ -57,8 +56,8 @@ def served(nodes: int, events: int) -> Iterator[tuple[requests.Session, str]]:
             lab.log(*["idle for 5m"] * 1000, node="n1")
         listen = f"127.0.0.1:{ports.take()}"
         lab.file.write_text(f'{lab.file.read_text()}\n[web]\nlisten = "{listen}"\n')
-        argv, env = commands(load_settings(lab.file))["web"], os.environ | {"NODEOPS_CONFIG": str(lab.file)}
-        with subprocess.Popen(argv, env=env, cwd=folder, stderr=subprocess.DEVNULL) as server:
+        env = os.environ | {"NODEOPS_CONFIG": str(lab.file)}
+        with subprocess.Popen(WEB_SERVER, env=env, cwd=folder, stderr=subprocess.DEVNULL) as server:
             try:
                 yield logged_in(f"http://{listen}", lab.settings.token_file), f"http://{listen}"
             finally:

@@ -24,7 +24,9 @@ def settings(tmp_path):
     settings = load_settings(file)
     settings.state_dir.mkdir()
     prepare_private_redis(settings)
-    with subprocess.Popen(redis_command(settings), stdout=subprocess.DEVNULL) as server:
+    # By default, Redis puts a write off while the disk is busy with the last one, so the kill could lose it.
+    command = [*redis_command(settings), "--appendfsync", "always"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as server:
         try:
             wait_for(lambda: is_served(settings.redis_socket))
             with redis.Redis.from_url(settings.redis_address) as client:

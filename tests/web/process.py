@@ -12,10 +12,11 @@ import psutil
 import requests
 
 from nodeops.sandbox import Ports
-from nodeops.service.processes import commands
 from nodeops.settings import load_settings
 from nodeops.settings.live import COPY_FOLDER, keep_copy
 from tests.waiting import wait_for
+
+WEB_SERVER = [sys.executable, "-Pm", "web.server"]
 
 
 @dataclass
@@ -68,7 +69,7 @@ def web_process(lab, host="127.0.0.1", *, settings_file_text=None, **limits):
         keep_copy(settings)
         if settings_file_text is not None:
             file.write_text(settings_file_text)
-        argv = commands(settings)["web"]
+        argv = WEB_SERVER
         if limits:
             argv = [
                 sys.executable,

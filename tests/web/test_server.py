@@ -10,9 +10,8 @@ from contextlib import closing
 
 import pytest
 
-from nodeops.service.processes import commands
 from tests.waiting import wait_for
-from tests.web.process import answers, request, web_process
+from tests.web.process import WEB_SERVER, answers, request, web_process
 from web.server import listen_on
 
 
@@ -77,9 +76,9 @@ def test_it_starts_again_while_the_settings_file_is_bad_and_logs_as_they_said(la
 def test_an_address_in_use_is_named(lab):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         listen = f"127.0.0.1:{taken.getsockname()[1]}"
-        argv = commands(lab.configure(f'[web]\nlisten = "{listen}"'))["web"]
+        lab.configure(f'[web]\nlisten = "{listen}"')
         env = os.environ | {"NODEOPS_CONFIG": str(lab.file)}
-        done = subprocess.run(argv, env=env, capture_output=True, text=True, timeout=60)
+        done = subprocess.run(WEB_SERVER, env=env, capture_output=True, text=True, timeout=60)
     assert done.returncode == 1
     assert done.stderr.endswith(f"cannot listen on {listen}: Address already in use; change web.listen\n")
 

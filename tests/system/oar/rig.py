@@ -132,6 +132,8 @@ class PrivateOar:
 
     def set(self, node, *arguments):
         self.run("/usr/sbin/oarnodesetting", "-h", node, *arguments)
+        # OAR changes the state, and only then clears the request. It would clear a new one that came in between.
+        wait_for(lambda: self.node(node, "next_state") == "UnChanged", 120, interval=0.2)
 
     def node(self, name, columns="state, drain, available_upto"):
         """Such as ``Absent|NO|0``; its cores must agree."""
