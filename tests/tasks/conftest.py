@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from nodeops.sandbox import PrivateRedis
 from tests.web.seeded import Seeded
 
 
@@ -24,3 +25,9 @@ def run_with_app(lab):
         return done
 
     return run
+
+
+@pytest.fixture(scope="module")
+def redis():
+    with PrivateRedis() as server:
+        yield server

@@ -47,12 +47,6 @@ exit_slowly.acks_late = False
 
 
 @pytest.fixture(scope="module")
-def redis():
-    with PrivateRedis() as server:
-        yield server
-
-
-@pytest.fixture(scope="module")
 def worker(redis, tmp_path_factory):
     settings = Seeded(tmp_path_factory.mktemp("faults"), redis.url).settings
     with Worker(settings, PROBES) as worker:

@@ -6,16 +6,9 @@ import signal
 import psutil
 import pytest
 
-from nodeops.sandbox import PrivateRedis
 from tests.tasks.worker import Worker
 from tests.waiting import wait_for
 from tests.web.seeded import Seeded
-
-
-@pytest.fixture(scope="module")
-def redis():
-    with PrivateRedis() as server:
-        yield server
 
 
 @pytest.fixture(scope="module")

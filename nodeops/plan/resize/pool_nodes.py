@@ -40,8 +40,7 @@ class PoolNodes(Struct):
         return [name for name, why in self.unavailable.items() if why == SHUTTING_DOWN]
 
 
-def sort_nodes(cluster: Cluster, failed_boots: Set[str]) -> dict[str, PoolNodes]:
-    """By pool."""
+def nodes_by_pool(cluster: Cluster, failed_boots: Set[str]) -> dict[str, PoolNodes]:
     unsteady: dict[str, list[ManagedNode]] = {name: [] for name in cluster.settings.pools}
     for managed in cluster.managed_nodes_except_steady():
         unsteady[managed[0].pool].append(managed)

@@ -7,7 +7,7 @@ from nodeops.packing.interface import Offer
 from nodeops.plan.budgets.caps import Caps, Refusal
 from nodeops.plan.resize.new_boots import Boot, booting_records
 from nodeops.plan.resize.offers import make_offers, make_offers_for
-from nodeops.plan.resize.pool_nodes import SHUTTING_DOWN, sort_nodes
+from nodeops.plan.resize.pool_nodes import SHUTTING_DOWN, nodes_by_pool
 from nodeops.plan.state import pool_health
 from nodeops.plan.state.cluster import Cluster
 from nodeops.plan.state.limits import PoolUsage, find_headroom, headroom_under_max_nodes
@@ -21,7 +21,7 @@ class Scaler:
     ) -> None:
         self.cluster, self.caps = cluster, caps
         self.headroom = find_headroom(cluster, usage, failed_boots)
-        self.pools = sort_nodes(cluster, failed_boots)
+        self.pools = nodes_by_pool(cluster, failed_boots)
         # The nodes that this pass has booted, or whose shutdown it has cancelled -> the job that it did so for.
         self.added: dict[str, str] = {}
         self.over_budget: dict[str, Refusal] = {}  # by job; these get no node
