@@ -4,7 +4,8 @@ import errno
 import os
 import signal
 import subprocess
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 
 import psutil
 import pytest
@@ -28,24 +29,33 @@ def small_disk(cluster):
 
 
 @contextmanager
-def filled(folder):
-    ballast = folder / "ballast"
-    with pytest.raises(OSError) as full:
-        ballast.write_bytes(bytes(9 << 20))
-    assert full.value.errno == errno.ENOSPC
-    yield
+def filled(folder, cluster):
+    """Every file is kept open. Otherwise SQLite deletes its journal a moment later, and Redis gets that room."""
+    ballast, service = folder / "ballast", psutil.Process(cluster.process.pid)
+    with ExitStack() as open_files:
+        with frozen(service.pid, *(child.pid for child in service.children(recursive=True))):
+            for file in filter(Path.is_file, folder.rglob("*")):
+                open_files.enter_context(file.open("rb"))
+            with pytest.raises(OSError) as full:
+                ballast.write_bytes(bytes(9 << 20))
+        assert full.value.errno == errno.ENOSPC
+        yield
     ballast.unlink()
 
 
 @contextmanager
 def frozen(*pids):
-    for pid in pids:
-        os.kill(pid, signal.SIGSTOP)
+    send(signal.SIGSTOP, pids)
     try:
         yield
     finally:
-        for pid in pids:
-            os.kill(pid, signal.SIGCONT)
+        send(signal.SIGCONT, pids)
+
+
+def send(number, pids):
+    for pid in pids:
+        with suppress(ProcessLookupError):  # a command that a worker ran has ended
+            os.kill(pid, number)
 
 
 def said(cluster, *command):
@@ -57,7 +67,7 @@ def said(cluster, *command):
 def test_a_full_state_dir_is_named_everywhere_and_the_service_goes_on_once_there_is_room(cluster, small_disk):
     cause = f"state_dir {small_disk} is full"
     cluster.up()
-    with filled(small_disk):
+    with filled(small_disk, cluster):
         assert cause in cluster.health().json()["error"]
         # Redis goes on until the last block of its file is full too.
         cluster.wait(lambda: f"waiting for Redis: {cause}" in cluster.output.read_text())

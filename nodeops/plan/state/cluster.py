@@ -26,6 +26,7 @@ from nodeops.plan.state.provider_lists import ProviderLists
 from nodeops.plan.state.steady_nodes import SteadyNodes
 from nodeops.rules import shutdowns
 from nodeops.rules.admin_reasons import with_remembered_reason
+from nodeops.rules.modes import mode_of
 from nodeops.rules.prices import Prices
 from nodeops.rules.restarts import awaits_boot_for_restarted_job, with_excused_restarts
 from nodeops.rules.staleness import why_poll_is_stale, why_stale
@@ -110,6 +111,18 @@ class Cluster:
         if len(found) + steady < len(records):  # the rest are in no pool; mostly there are none to look for
             found += [record for name, record in records.items() if name not in pool_of]
         return found
+
+    def may_be_on(self, record: NodeRecord) -> bool:
+        """Whether the node has a machine, by our record or by the scheduler.
+
+        Redis loses its data, and then a wrong list lacks a machine that is on. Only the scheduler shows that one.
+        """
+        if record.machine:
+            return record.has_machine
+        node = self.nodes.get(record.name)
+        if node is None or record.name not in self.settings.pool_of:
+            return False
+        return mode_of(node).runs_unknown_machine(record, node)
 
     @cached_property
     def names_in_no_pool(self) -> list[str]:

@@ -37,7 +37,7 @@ def count_usage(cluster: Cluster) -> dict[str, PoolUsage]:
         pool = usage.get(record.pool) or usage.setdefault(record.pool, PoolUsage())
         pool.states[record.state] += 1
         # A list may show a machine that we do not know of, or lack one that we have just asked for.
-        count = len(listed[name]) if name in listed else int(record.has_machine)
+        count = len(listed[name]) if name in listed else int(cluster.may_be_on(record))
         pool.paid += count
         if record.shutdown and record.kept_until:
             pool.kept = name
@@ -65,7 +65,9 @@ def _usage_of_steady_nodes(cluster: Cluster, pool: str) -> PoolUsage:
 
 
 def _is_counted(cluster: Cluster, node: str) -> bool:
-    return node in cluster.lists.by_node or (node in cluster.records and cluster.records[node].has_machine)
+    return node in cluster.lists.by_node or (
+        node in cluster.records and cluster.may_be_on(cluster.records[node])
+    )
 
 
 def price_per_hour(cluster: Cluster, pool: str, usage: PoolUsage) -> float:

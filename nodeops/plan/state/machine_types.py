@@ -18,7 +18,7 @@ def count_types(cluster: Cluster, pool: str, of_no_node: Iterable[Machine]) -> d
         on_record = record.machine.type if record.machine else ""
         if name in listed:
             types += [machine.type or on_record for machine in listed[name]]
-        elif record.has_machine:
+        elif cluster.may_be_on(record):
             types.append(on_record)
     counts: Counter[str] = Counter()
     for type, count in Counter(types).items():

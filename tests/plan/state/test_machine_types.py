@@ -47,7 +47,7 @@ def test_a_new_price_and_a_new_order_apply_to_the_machines_that_are_on():
 def test_a_type_that_has_left_the_settings_keeps_its_last_price_for_as_long_as_it_has_a_machine():
     scene = one_of_each().run().types({FIRST: 1, SECOND: 5, THIRD: 3}).run()
     assert price(scene.types({FIRST: 10}).run()) == 10 + 5 + 3
-    scene.vanish("a1").record("a1", machine=None, state=scene["a7"].state).run()
+    scene.vanish("a1").node("a1", up=False).record("a1", machine=None, state=scene["a7"].state).run()
     assert scene.planner_state.type_prices == {"a": {FIRST: 10, THIRD: 3}}
 
 
