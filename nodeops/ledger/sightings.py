@@ -43,6 +43,13 @@ class Sightings:
             for name in settings.providers
             if is_rebuilding(snapshot.polls, snapshot.lost_at, name, settings)
         }
+        # Those, and the providers whose rebuild ended less than their missing_timeout ago.
+        self._lately_lost = {
+            name
+            for name, provider in settings.providers.items()
+            if snapshot.lost_at
+            and is_rebuilding(snapshot.polls, snapshot.lost_at + provider.missing_timeout, name, settings)
+        }
 
     # The lists
 
@@ -54,7 +61,19 @@ class Sightings:
         # After a loss of data, no record tells of a machine that a list lacks, or is slow to show.
         if self._rebuilding.intersection(listing):
             return 0
+        if any(self._lacks_a_node_that_is_up(name) for name in self._lately_lost.intersection(listing)):
+            return 0
         return min([self.now, *(self.listed_at.get(name, 0) for name in listing)])
+
+    def _lacks_a_node_that_is_up(self, provider: str) -> bool:
+        """Whether its list does, and no record has that machine. Then all lists since the loss may have been wrong."""
+        records, pool_of = self.snapshot.records, self.settings.pool_of
+        known = {machine.node for machine in self.snapshot.machines[provider] or ()}
+        known.update(name for name, record in records.items() if record.machine)
+        return any(
+            node.up and name not in known and name in pool_of and self._provider_of(name) == provider
+            for name, node in self.snapshot.scheduler.nodes.items()
+        )
 
     def listed_as_on(self, known_ids: Container[str]) -> list[tuple[str, Machine]]:
         """Each with its provider, and only once, although two providers may see the same cloud."""
@@ -162,7 +181,7 @@ class Sightings:
         machine = record.machine if record else None
         if machine and machine.sent_at and not (machine.listed and provider in self._listed_before):
             return machine.sent_at
-        if provider not in self._listed_before or provider in self._rebuilding:
+        if provider not in self._listed_before or provider in self._lately_lost:
             return machine.started_at if machine else self._start_after_a_loss(listed.node)
         # Someone else has switched it on since the last list.
         booted_at = self._booted_at(listed.node)

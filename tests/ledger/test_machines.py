@@ -12,6 +12,7 @@ from nodeops.errors import SchedulerError
 from nodeops.ledger import rows, tables
 from nodeops.reports.cost.query import CostQuery
 from nodeops.reports.cost.reading import read_costs
+from nodeops.rules.staleness import is_rebuilding
 from nodeops.steps.booking import book
 from nodeops.steps.booking.schedule import LONGEST_WAIT_SECONDS
 from nodeops.steps.reconcile import reconcile
@@ -155,6 +156,23 @@ def test_a_machine_is_booked_through_a_loss_of_redis_even_if_the_first_lists_are
     getattr(world, loss)()
     with patch.object(world.providers["p"], "_list", return_value=[]):
         world.wait(3 * TICK)
+    world.wait(300), world.settle()
+    assert world.total() == about(world.true_total())
+
+
+@pytest.mark.parametrize("kind", ["cloud", "servers"])
+def test_a_machine_is_booked_through_a_loss_of_redis_even_if_every_list_of_the_rebuild_is_blank(start, kind):
+    def is_rebuilt():
+        snapshot = world.store.snapshot(settings)
+        return snapshot.lost_at and not is_rebuilding(snapshot.polls, snapshot.lost_at, "p", settings)
+
+    world = start(site=site(kind))
+    settings = world.context.settings
+    world.run_job(), world.settle()
+    world.empty_redis()
+    with patch.object(world.providers["p"], "_list", return_value=[]):
+        assert world.wait(HOUR, until=is_rebuilt)
+        world.look()
     world.wait(300), world.settle()
     assert world.total() == about(world.true_total())
 
