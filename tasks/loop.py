@@ -20,8 +20,9 @@ _STALE_SECONDS = 30
 
 @task()
 def tick() -> None:
-    """Shows that beat reaches a worker, and takes the triggers on a host that runs no beat."""
+    """Shows that beat reaches a worker, takes the triggers on a host that runs no beat, and looks after Redis."""
     send_triggered_tasks(context(), context().store.triggers.take_at_tick())
+    context().store.repair_private_redis()
 
 
 def send_triggered_tasks(current: Context, triggered: list[str]) -> None:

@@ -39,6 +39,7 @@ from nodeops.errors import StoreRefused
 from nodeops.model import Snapshot
 from nodeops.settings import Settings
 from nodeops.state_dir.disk import state_dir_problem
+from nodeops.store.append_only_file import rewrite_if_disk_was_full
 from nodeops.store.error_counts import ErrorCounts, ErrorKind
 from nodeops.store.event_copies import EventCopies
 from nodeops.store.event_search import EventSearch
@@ -73,7 +74,8 @@ __all__ = ["BOOKING", "FORMAT", "PASS", "ErrorKind", "OperatorState", "Sample", 
 class Store:
     def __init__(self, settings: Settings) -> None:
         self._state_dir = settings.state_dir
-        private_redis_dir = None if settings.redis_url else settings.state_dir
+        self._is_private = not settings.redis_url
+        private_redis_dir = settings.state_dir if self._is_private else None
         self._keyspace = keyspace = Keyspace(settings.redis_address, settings.namespace, private_redis_dir)
         self.last_write = LastWrite(keyspace, settings.state_dir, settings.namespace)
         self.records = Records(keyspace, self.last_write)
@@ -125,6 +127,11 @@ class Store:
         except StoreRefused as error:
             return str(error)
         return state_dir_problem(self._state_dir)
+
+    def repair_private_redis(self) -> None:
+        """See `append_only_file`. A Redis of the site's own is left to its administrator."""
+        if self._is_private:
+            rewrite_if_disk_was_full(self._keyspace)
 
     def lock(self, name: str, wait: float = 0) -> AbstractContextManager[str | None]:
         """Gives a fence, or None if the lock is not free within `wait`. See `locks.locked`."""

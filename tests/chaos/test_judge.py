@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from datetime import datetime
 from unittest.mock import MagicMock, Mock
 
 import pytest
@@ -10,7 +11,7 @@ from tests.chaos.faults import KIND_OF, LANES
 from tests.chaos.judge import boot_loops, budget, jobs, ledger, machines, tracebacks, workers
 from tests.chaos.judge.ledger import Booked, Lost
 from tests.chaos.judge.machines import AcceptedCancel
-from tests.chaos.judge.records import Allocation, MachineSpan, Run, Violation
+from tests.chaos.judge.records import Allocation, MachineSpan, Run, Violation, expired_fences
 from tests.chaos.mutations import MUTATIONS, mutated
 from tests.chaos.pools import BUDGET_PRICE, POOLS
 from tests.chaos.tally import Tally
@@ -64,6 +65,14 @@ def test_in_a_queue_pool_that_is_so_only_on_a_node_that_an_administrator_has_jus
     jobs.check_jobs([], [], requeued, [("cloud-a", 99)])
     with fails("job killed"):
         jobs.check_jobs([], [], requeued, [("cloud-b", 99), ("cloud-a", 1)])
+
+
+def test_only_a_fence_that_was_never_deleted_counts_as_a_resume():
+    made = "sched: Created reservation=nodeops-fence-{} users=0 nodes={} cores=2 start=X end=2040-01-01T10:00:10 Max\n"
+    log = made.format("0a", "paid-a,paid-b") + made.format("0b", "cloud-c")
+    log += "_slurm_rpc_delete_reservation complete for nodeops-fence-0b usec=45\n"
+    end = datetime(2040, 1, 1, 10, 0, 10).timestamp()
+    assert expired_fences(log) == [("paid-a", end), ("paid-b", end)]
 
 
 def test_a_job_is_not_killed_by_the_preemption_of_one_of_its_machines():

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from redis import Redis
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can mount")
 
@@ -67,6 +68,10 @@ def said(cluster, *command):
 def test_a_full_state_dir_is_named_everywhere_and_the_service_goes_on_once_there_is_room(cluster, small_disk):
     cause = f"state_dir {small_disk} is full"
     cluster.up()
+    redis = Redis(unix_socket_path=str(cluster.settings.redis_socket))
+    # Redis has done this by itself at any site that has run for a while. Only then does a full disk damage its file.
+    redis.bgrewriteaof()
+    cluster.wait(lambda: not redis.info()["aof_rewrite_in_progress"])
     with filled(small_disk, cluster):
         assert cause in cluster.health().json()["error"]
         # Redis goes on until the last block of its file is full too.
@@ -79,6 +84,13 @@ def test_a_full_state_dir_is_named_everywhere_and_the_service_goes_on_once_there
     cluster.finish(cluster.occupy("n1"))
     cluster.wait(cluster.healthy)
     assert "supervisor/loggers.py" not in cluster.output.read_text()
+
+    cluster.wait(
+        lambda: not ("errorstat_MISCONF" in (info := redis.info()) or info["aof_rewrite_in_progress"])
+    )
+    cluster.down()
+    cluster.up()
+    assert cluster.healthy()
 
 
 @needs_root

@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 
+from redis import ResponseError
+
 from tests.chaos.disks import PAGE_BYTES, filled
 from tests.chaos.faults.redis import primary_if_free
 from tests.chaos.service import if_free
@@ -55,4 +57,17 @@ def fill_redis_disk(site, rng):
             site.pause(rng.uniform(0, 2))
         # Until then it has writes only in memory, which a restart would lose.
         site.within(30, lambda: not is_refusing())
+        _rewrite_append_only_file(site, primary)
         return struck
+
+
+def _rewrite_append_only_file(site, server):
+    """As the manual tells its administrator to. Redis 7.0 might not start again otherwise."""
+
+    def is_done():
+        return not server.admin.info("persistence")["aof_rewrite_in_progress"]
+
+    site.within(30, is_done)
+    with suppress(ResponseError):  # it has just begun one by itself
+        server.admin.bgrewriteaof()
+    site.within(30, is_done)

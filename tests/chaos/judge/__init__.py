@@ -37,7 +37,8 @@ class Judge:
         now, spans, runs = time.time(), records.read_machines(site), records.read_runs(site)
 
         machines.check_made_once(spans)
-        preempted, requeued = jobs.check_jobs(spans, runs, allocations, list(self.resumes))
+        resumes = [*self.resumes, *records.read_expired_fences(site)]
+        preempted, requeued = jobs.check_jobs(spans, runs, allocations, resumes)
         self._preempted |= preempted  # since Slurm writes a job's next run over that of a failed launch
         machines.check_cancels(spans, list(self.cancels))
         reached = machines.check_limits(spans, {name: history[f"pools.{name}.max_nodes"] for name in POOLS})

@@ -47,7 +47,7 @@ def _may_get_no_machine(allocation, resumes):
 
 
 def check_jobs(machines, runs, allocations, resumes=()):
-    """`resumes` are an administrator's, as (node, time).
+    """`resumes` are an administrator's, and those of nodeops whose reservation expired, as (node, time).
 
     Returns the jobs that were preempted, and those requeued before they began.
     """

@@ -2,6 +2,7 @@
 
 import math
 import re
+from datetime import datetime
 from typing import NamedTuple
 
 from tests.chaos.pools import POOL_OF, POOLS
@@ -98,3 +99,19 @@ def read_allocations(site):
             limit = 60 * int(minutes) if minutes.isdigit() else math.inf
             allocations.append(Allocation(job, state.split()[0], nodes.split(","), int(start), ended, limit))
     return allocations
+
+
+def read_expired_fences(site):
+    """When the reservations that kept jobs off resumed CLOUD nodes ran out, as (node, time)."""
+    return expired_fences((site.cluster.slurm.dir / "slurmctld.log").read_text(errors="replace"))
+
+
+def expired_fences(log):
+    deleted = set(re.findall(r"delete_reservation complete for (nodeops-fence-\w+)", log))
+    created = re.findall(r"Created reservation=(nodeops-fence-\w+) .*? nodes=(\S+) .*? end=(\S+)", log)
+    return [
+        (node, datetime.fromisoformat(end).timestamp())
+        for name, nodes, end in created
+        if name not in deleted
+        for node in nodes.split(",")
+    ]

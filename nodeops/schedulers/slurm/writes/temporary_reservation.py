@@ -17,25 +17,27 @@ from nodeops.schedulers.slurm.nodes.states import parse_status
 
 @contextmanager
 def temporarily_reserved(commands: Commands, names: Collection[str]) -> Iterator[None]:
-    """A reservation harms no job, and expires if we die. Where Slurm refuses one, the block runs all the same."""
+    """A reservation harms no job, and expires if we die. Where Slurm refuses one, the block runs all the same.
+
+    If the block fails, the reservation is left to expire. A RESUME that has timed out may still be carried out, and
+    Slurm would then give the node a job before we could set it DOWN.
+    """
     created = []
-    try:
-        for nodes in hostlists(names):
-            name = f"ReservationName={TEMPORARY_PREFIX}{secrets.token_hex(4)}"
-            settings = (
-                "StartTime=now",
-                f"EndTime=now+{math.ceil(2 * commands.timeout)}",
-                # Where associations are enforced the user must have one, and only root always does.
-                "Users=0",
-                "Flags=IGNORE_JOBS,OVERLAP",
-                f"Nodes={nodes}",
-            )
-            if commands.attempt("scontrol", "create", "reservation", name, *settings).ok:
-                created.append(name)
-        yield
-    finally:
-        for name in created:
-            commands.attempt("scontrol", "delete", name)
+    for nodes in hostlists(names):
+        name = f"ReservationName={TEMPORARY_PREFIX}{secrets.token_hex(4)}"
+        settings = (
+            "StartTime=now",
+            f"EndTime=now+{math.ceil(2 * commands.timeout)}",
+            # Where associations are enforced the user must have one, and only root always does.
+            "Users=0",
+            "Flags=IGNORE_JOBS,OVERLAP",
+            f"Nodes={nodes}",
+        )
+        if commands.attempt("scontrol", "create", "reservation", name, *settings).ok:
+            created.append(name)
+    yield
+    for name in created:
+        commands.attempt("scontrol", "delete", name)
 
 
 def read_allocated(commands: Commands, names: Collection[str]) -> set[str]:

@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from nodeops.errors import SchedulerError
 from nodeops.model import CloudState, Power
 from nodeops.schedulers.slurm.commands import Commands
 from tests.accounting import AccountedSlurm
@@ -17,7 +18,7 @@ WITHOUT_AN_ASSOCIATION = 1
 
 @pytest.fixture(scope="module")
 def rig():
-    with AccountedSlurm(["NodeName=c[1-3] CPUs=1 RealMemory=1000 State=CLOUD"], [*CONF, MAIN]) as slurm:
+    with AccountedSlurm(["NodeName=c[1-4] CPUs=1 RealMemory=1000 State=CLOUD"], [*CONF, MAIN]) as slurm:
         yield Rig(slurm)
 
 
@@ -62,3 +63,29 @@ def test_a_node_that_is_allocated_after_our_read_is_not_set_down(rig):
     rig.adapter.park(nodes, "off")
     rig.slurm.wait(lambda: rig.node("c3").power is Power.POWERING_UP)
     assert rig.slurm.job_state(job) == "CONFIGURING"
+
+
+def test_a_node_gets_no_job_if_its_resume_is_carried_out_but_times_out(rig, monkeypatch):
+    rig.slurm.start_node("c4")
+    rig.slurm.power.off("c4")
+    rig.adapter.park(rig.nodes("c4"), "off")
+    rig.slurm.wait(lambda: rig.node("c4").cloud is CloudState.POWERING_DOWN)
+    attempt = Commands.attempt
+
+    def lose_the_reply(self, *argv, **options):
+        result = attempt(self, *argv, **options)
+        if "State=RESUME" in argv:
+            raise SchedulerError("scontrol timed out")
+        return result
+
+    monkeypatch.setattr(Commands, "attempt", lose_the_reply)
+    with pytest.raises(SchedulerError):
+        rig.adapter.park(rig.nodes("c4"), "off")
+
+    job = rig.slurm.submit("true", "--no-requeue", "-w", "c4")
+    rig.slurm.wait(
+        lambda: (
+            "Reason=None" not in rig.slurm.run("scontrol", "show", "job", job).stdout or rig.node("c4").busy
+        )
+    )
+    assert rig.slurm.job_state(job) == "PENDING"
