@@ -7,6 +7,7 @@ import logging
 import os
 from inspect import GEN_SUSPENDED, getgeneratorstate
 from multiprocessing.connection import wait
+from traceback import walk_tb
 from typing import Any
 
 from billiard import current_process
@@ -40,6 +41,7 @@ class Children(AsynPool):  # type: ignore[misc]
             _log.warning("cannot start another child of this worker, and will try again: %s", error)
             if self._pool and self._pool[-1].pid is None:
                 self._process_cleanup_queues(self._pool.pop())
+            _close_pipe_of_failed_fork(error)
             return None
 
     def _event_process_exit(self, hub: Any, child: Any) -> None:
@@ -53,6 +55,14 @@ class Children(AsynPool):  # type: ignore[misc]
         # Celery would read from that descriptor again, whatever had its number by then, and might wait for ever.
         self._fileno_to_outq.pop(child.outqR_fd, None)
         return super().destroy_queues(queues, child)
+
+
+def _close_pipe_of_failed_fork(error: OSError) -> None:
+    """billiard leaves it open. After some hundred tries, the worker could open no file, and never fork again."""
+    for frame, _ in walk_tb(error.__traceback__):
+        if frame.f_code.co_name == "_launch" and "child_w" in frame.f_locals:
+            os.close(frame.f_locals["parent_r"])
+            os.close(frame.f_locals["child_w"])
 
 
 class Pool(prefork.TaskPool):  # type: ignore[misc]

@@ -3,6 +3,7 @@
 import os
 import signal
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import pytest
@@ -166,6 +167,10 @@ def crash(state):
         assert "ZeroDivisionError" in worker.log()
 
 
+def open_pipes(worker):
+    return sum(each.is_fifo() for each in Path(f"/proc/{worker.process.pid}/fd").iterdir())
+
+
 def test_a_worker_that_cannot_fork_runs_the_waiting_task_once_it_can(tmp_path, own_redis):
     no_more_processes = """
 real_fork = os.fork
@@ -182,6 +187,9 @@ os.fork = fork
         (worker.folder / "no-fork").touch()
         worker.send("second")
         wait_for(lambda: "cannot start another child" in worker.log())
+        pipes, tries = open_pipes(worker), worker.log().count("cannot start another child")
+        wait_for(lambda: worker.log().count("cannot start another child") > tries + 3)
+        wait_for(lambda: open_pipes(worker) <= pipes, 5)
         (worker.folder / "no-fork").unlink()
         wait_for(lambda: worker.runs("second"))
         assert len(worker.runs("first")) == 1
