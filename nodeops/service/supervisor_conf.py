@@ -21,13 +21,14 @@ pidfile = supervisord.pid
 childlogdir = logs
 """
 
-# With startsecs = 0 no exit counts as a failed start, so supervisord never gives up.
+# With startsecs = 0 no exit counts as a failed start, but a failed fork does. supervisord must never give up.
 _PROGRAM = """
 [program:{name}]
 command = {command}
 priority = {priority}
 autorestart = true
 startsecs = 0
+startretries = 1000000
 stopwaitsecs = {stop_seconds}
 killasgroup = true
 redirect_stderr = true
