@@ -9,8 +9,8 @@ beat            sends the scheduled tasks, and those that a trigger asks for
 signs_of_life   how the providers worker shows that it is alive
 crashes, logs   counting unexpected exceptions; keeping Celery's logs short
 garbage         has a child collect its garbage between tasks
-consumer        waits for Redis before a worker connects
-prefork         mends what Celery does when a child dies
+consumer        waits for Redis before a worker connects, and exits if the worker crashes
+prefork         mends what Celery does when a child dies, or cannot be forked
 transport       mends what kombu does after a lost connection
 sentinel        follows Redis's primary through a fail-over
 

@@ -1,4 +1,4 @@
-"""Lists servers by asking each one's controller, in bounded time."""
+"""Lists servers by asking each one's BMC, in bounded time."""
 
 import random
 from collections.abc import Callable, Sequence
@@ -13,7 +13,7 @@ _NOT_ASKED = "the poll ran out of time; raise status_parallel"
 
 
 class Unreadable(Exception):
-    """A controller did not say whether its server is on, or did not switch it. The text holds no secret."""
+    """A BMC did not say whether its server is on, or did not switch it. The text holds no secret."""
 
     kind = FailureKind.REJECTED
 
@@ -55,7 +55,7 @@ class PowerStatusReader:
             self._failed.discard(node)
             return found
 
-        # Dead controllers are slow, so they go last. The rest are shuffled, so that if time runs out
+        # Dead BMCs are slow, so they go last. The rest are shuffled, so that if time runs out
         # it is not always the same ones that are not asked.
         order = sorted(self._nodes, key=lambda node: (node in self._failed, random.random()))
         with ThreadPoolExecutor(self._parallel) as threads:

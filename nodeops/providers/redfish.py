@@ -1,4 +1,4 @@
-"""Switches servers through their Redfish controllers."""
+"""Switches servers through their BMCs, over Redfish."""
 
 import logging
 import ssl
@@ -29,7 +29,7 @@ from nodeops.settings.providers.redfish import RedfishSettings
 _SYSTEMS = "/redfish/v1/Systems"
 _QUOTED_CHARACTERS = 500
 
-# It logs each failure that it raises, which would be a line for every dead controller in every poll.
+# It logs each failure that it raises, which would be a line for every dead BMC in every poll.
 logging.getLogger("sushy").setLevel(logging.CRITICAL)
 
 
@@ -45,7 +45,7 @@ class _TimedConnector(Connector):  # type: ignore[misc]
         super().__init__(url, verify=verify, server_side_retries=1)
         limit_replies(self._session, MAX_REDFISH_REPLY_BYTES, seconds)
         self._seconds, self._expiry = seconds, Expiry(seconds)
-        # A dead controller is tried again and again, and each try keeps a worker from other servers.
+        # A dead BMC is tried again and again, and each try keeps a worker from other servers.
         self._to_connect = to_connect
 
     def _op(self, *arguments: Any, **options: Any) -> Any:
@@ -55,7 +55,7 @@ class _TimedConnector(Connector):  # type: ignore[misc]
 
 
 class RedfishProvider:
-    """It uses basic authentication. A controller has few sessions, and a killed worker would leak them."""
+    """It uses basic authentication. A BMC has few sessions, and a killed worker would leak them."""
 
     def __init__(self, setup: ProviderSetup[RedfishSettings]) -> None:
         self._setup, self._settings, self._semaphore = setup, setup.own, command_slots(setup)
@@ -137,12 +137,12 @@ class RedfishProvider:
         )
 
     def _bmc(self, node: str) -> str:
-        """Several nodes may have one controller."""
+        """Several nodes may have one BMC."""
         return self._settings.fill(f"{self._settings.username} at {self._settings.url}", node)
 
     @contextmanager
     def _system(self, node: str, password: str, seconds: float) -> Iterator[System]:
-        """Raises Unreadable for whatever goes wrong with the controller, in the block too."""
+        """Raises Unreadable for whatever goes wrong with the BMC, in the block too."""
         settings = self._settings
         verify = str(settings.ca_file) if settings.ca_file else settings.verify_tls
         try:

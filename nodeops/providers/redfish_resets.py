@@ -1,4 +1,4 @@
-"""Finds a reset that a Redfish controller takes. Controllers differ in which they offer, and not all say which."""
+"""Finds a reset that a BMC takes. BMCs differ in which they offer, and not all say which."""
 
 from collections.abc import Container, Sequence
 
@@ -17,7 +17,7 @@ _TO_SHUT_DOWN = (ResetType.GRACEFUL_SHUTDOWN, ResetType.PUSH_POWER_BUTTON, Reset
 _BUSY_STATUSES = (409, 429, 502, 503, 504)
 # How iDRAC and iLO say that they are not ready after the last operation.
 _BUSY_MESSAGES = ("SYS518", "InvalidOperationForSystemState")
-# The web server in front of the controller passed the request on, and got no answer.
+# The web server in front of the BMC passed the request on, and got no answer.
 _UNANSWERED_STATUSES = (502, 504)
 _NOT_SUPPORTED_STATUSES = (400, 405, 422, 501)
 
@@ -39,10 +39,10 @@ def is_busy(error: HTTPError) -> bool:
 
 
 def _reset(system: System, kinds: Sequence[ResetType], unless: Container[PowerState]) -> None:
-    """Many controllers refuse a request for the state that they are in."""
+    """Many BMCs refuse a request for the state that they are in."""
     if system.power_state in unless:
         return
-    # For a controller that gives no list, the library answers with every kind.
+    # For a BMC that gives no list, the library answers with every kind.
     allowed = system.get_allowed_reset_system_values()
     offered = [kind for kind in kinds if kind in allowed]
     if not offered:

@@ -1,4 +1,4 @@
-"""Limits on what clouds and Redfish controllers send. Past one, the call fails; no part of the reply is used."""
+"""Limits on what clouds and BMCs send. Past one, the call fails; no part of the reply is used."""
 
 import errno
 import io

@@ -24,7 +24,7 @@ from nodeops.store import Store
 
 
 def has_launch_checks(records: Iterable[NodeRecord]) -> bool:
-    """That a pass could carry on."""
+    """Only those count that a pass could carry on."""
     return any(record.launch_check and not record.launch_check.unmanaged for record in records)
 
 

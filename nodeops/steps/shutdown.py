@@ -143,9 +143,8 @@ def _write_drains(batch: Batch, nodes: Nodes) -> list[str]:
         if not shutdowns.is_undrainable(record, node):
             # If this shutdown is cancelled, only the notice's reason keeps jobs off the machine.
             keeps_notice = node.has_spot_notice and not record.shutdown.kept_until
-            by_reason[node.our_reason if keeps_notice else shutdowns.drain_reason(record.shutdown)].append(
-                node
-            )
+            reason = node.our_reason if keeps_notice else shutdowns.drain_reason(record.shutdown)
+            by_reason[reason].append(node)
     for reason, group in by_reason.items():
         batch.require_fresh_read()
         batch.context.scheduler.drain(group, reason)

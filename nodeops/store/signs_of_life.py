@@ -1,4 +1,4 @@
-"""When beat and the providers worker last showed that they are alive. The planning worker's is in `triggers`."""
+"""When beat and the providers worker last showed that they are alive. The planner worker's is in `triggers`."""
 
 from enum import StrEnum
 

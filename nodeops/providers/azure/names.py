@@ -3,9 +3,6 @@
 import hashlib
 import re
 
-from nodeops.providers import cloud
-
-NODE_TAG = cloud.NODE_TAG
 _PART_ENDINGS = (
     r"-disk",
     r"-data\d+",

@@ -10,9 +10,9 @@ from copy import deepcopy
 from typing import Any
 
 from nodeops.model import Launch
-from nodeops.providers.azure.names import NODE_TAG, data_disk_name, disk_name, host_name, interface_name
+from nodeops.providers.azure.names import data_disk_name, disk_name, host_name, interface_name
 from nodeops.providers.azure.schema import require_valid
-from nodeops.providers.cloud import rejected, startup_script, tags_of
+from nodeops.providers.cloud import NODE_TAG, rejected, startup_script, tags_of
 from nodeops.settings.providers.extra import with_extra
 
 _MOST_CUSTOM_DATA = 65535

@@ -8,8 +8,7 @@ from typing import Any
 from nodeops.model import PREEMPTED, Failure, FailureKind, Machine, Status
 from nodeops.providers.azure.api import VMS, Api
 from nodeops.providers.azure.errors import failure_of_operation, reading
-from nodeops.providers.azure.names import NODE_TAG
-from nodeops.providers.cloud import LAUNCH_TAG, POOL_TAG
+from nodeops.providers.cloud import LAUNCH_TAG, NODE_TAG, POOL_TAG
 from nodeops.providers.timestamps import timestamp
 
 # Azure finds a VM a host, or gives up, well within this many seconds.
