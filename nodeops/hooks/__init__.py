@@ -9,7 +9,7 @@ three things that the service has too:
 - `redis_client` sends one command.
 - `slurm_client` runs the three commands that the prolog needs.
 
-The tests hold them to the service's defaults and Redis URLs. `dispatch` is where a hook starts.
+Tests check that they have the service's defaults, and read Redis URLs as it does. A hook starts in `dispatch`.
 """
 
 # Each hook's arguments and its help text.

@@ -19,7 +19,7 @@ class Scheduler(Protocol):
     """An adapter for one batch scheduler. `Mode` says which of the contracts below holds for a node.
 
     Every method:
-    - raises SchedulerError if it fails or cannot be sure. None reads a failure as "no nodes" or "no jobs".
+    - raises SchedulerError if it fails or cannot be sure. It never takes a failure for "no nodes" or "no jobs".
 
     Every write (`drain` and all that follow it):
     - takes nodes that the caller has just read with `inspect`, and has found to be ours to change. A scheduler has no
@@ -127,7 +127,7 @@ class Scheduler(Protocol):
     def cancel_job(self, job: str, reason: str) -> None:
         """Cancel a job by its id, only if it is still pending, leaving the reason in a comment that is free."""
 
-    # These change only what people read. They are for Slurm; OAR has no place for it.
+    # These change only what people read. They are for Slurm; OAR has no place for such text.
 
     def comment_on_jobs(self, jobs: Sequence[CommentedJob], text: str) -> None:
         """Give jobs this comment of ours, or none if it is empty. Only the next read shows whether one was refused."""

@@ -29,7 +29,7 @@ class JobPart(Struct, eq=False):
 
 
 def most_constrained_first(parts: list[JobPart]) -> list[JobPart]:
-    """The order in which to give nodes to the parts of a job, lest one take the only nodes that suit another."""
+    """The order in which to give nodes to a job's parts, so that none takes the only nodes that suit another."""
     return sorted(parts, key=lambda part: count_nodes(part.fits))
 
 

@@ -96,8 +96,8 @@ class MultiNodePlacer:
         """The allocation to use, and for how many units. In a long queue, most jobs fill new nodes by themselves.
 
         Say that a new node has room for 4 two-node jobs, and another node has room left for 1. A job on both would
-        leave room for 3, the next step for 1 again, and so on: one step for each node that boots. So that other node
-        is left to the last few jobs.
+        leave room for 3 on the new node. Those 3 would leave room for 1 on the next, and so on: one step for each node
+        that boots. So the node with little room is left to the last few jobs.
         """
         part, last = job_class.parts[0], allocation[-1]
         if self._attempt.is_short_queue or len(job_class.parts) > 1 or not part.demand.has_identical_shares:

@@ -1,6 +1,6 @@
-"""Has the packing keep later jobs from delaying a wide job's turn.
+"""Changes the queue and the offers, so that the packing lets no later job delay a wide job's turn.
 
-The packing already keeps a job off nodes whose reservation would begin before it ends. So each turn is put to it as
+The packing already keeps a job off nodes whose reservation would begin before it ends. So each turn becomes
 two such reservations: one on all its nodes, and an earlier one on those that a later job would first have to boot.
 """
 

@@ -34,7 +34,7 @@ def waiting_for_busy_nodes(turn: Turn, attempt: Attempt, used: Mapping[str, Assi
 
 
 def _fitting_earlier_one_node_jobs(attempt: Attempt, rank: int) -> set[NodeClass]:
-    """Of those that found no node."""
+    """The node classes that fit the one-node jobs before a rank that found no node."""
     return {
         node_class
         for job_class, unplaced in attempt.unplaced.items()
@@ -46,13 +46,13 @@ def _fitting_earlier_one_node_jobs(attempt: Attempt, rank: int) -> set[NodeClass
 def waiting_for_boots(attempt: Attempt, placement: Placement, given_up: Set[str]) -> list[WideJob]:
     """The first in each part of the cluster."""
     found = []
-    spoken_for: set[NodeClass] = set()
+    claimed: set[NodeClass] = set()
     with_room = _steps_with_any_of(attempt, placement.has_room.keys())
     for job_class, job, offers in _allocations_with_boots(attempt):
         node_classes = job_class.fitting_classes()
-        if node_classes <= spoken_for or job.id in given_up or scheduler_keeps_turns(node_classes):
+        if node_classes <= claimed or job.id in given_up or scheduler_keeps_turns(node_classes):
             continue
-        spoken_for |= node_classes
+        claimed |= node_classes
         names = [offer.node.name for offer in offers]
         behind = _jobs_placed_behind(with_room, job.rank, _names_in(node_classes)) if with_room else {}
         found.append(

@@ -36,17 +36,17 @@ def find_turns(
     if not waiting:
         return []
     turns: list[Turn] = []
-    spoken_for: set[NodeClass] = set()
+    claimed: set[NodeClass] = set()
     taken = TakenNodes(used, headroom, rules)
     finder, tries = _Finder(attempt, taken, rules), 0
     for job_class, job in waiting:
         node_classes = job_class.fitting_classes()
-        if node_classes <= spoken_for or job.id in rules.given_up or scheduler_keeps_turns(node_classes):
+        if node_classes <= claimed or job.id in rules.given_up or scheduler_keeps_turns(node_classes):
             continue
         taken.add_jobs_up_to(job.rank)  # The same rank is that of an earlier task of its array.
         if turn := finder.turn_of(job_class, job, node_classes):
             turns.append(turn)
-            spoken_for |= node_classes
+            claimed |= node_classes
             offers = [node.offer for node in turn.nodes.values()]
             taken.add(offers, [turn.starts_in + job.time_limit] * len(offers))
         tries += 1

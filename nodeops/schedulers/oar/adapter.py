@@ -138,7 +138,7 @@ class Oar:
     def update_reasons(
         self, reasons: Mapping[str, NodeReason], drained_by_us: Callable[[Collection[str]], set[str]]
     ) -> None:
-        """`wake` has marked a node that boots already."""
+        """`wake` has already given each booting node its reason."""
 
     def _hosts(self, nodes: Sequence[SchedulerNode]) -> list[Host]:
         return list(self._reader.hosts([node.name for node in nodes]).values())
@@ -156,7 +156,7 @@ class Oar:
         if not changing:
             return list(hosts)
         timing, now = self._reader.timing(), time.time()
-        safe = sql_conditions.no_job_can_start(now + timing.wake_ahead, now - timing.longest_pass)
+        safe = sql_conditions.no_job_can_start(now + timing.wake_ahead, now - timing.longest_round)
         alive = [host for host in changing if host.state == ALIVE]
         others = [host for host in changing if host.state != ALIVE]
         self._writer.set_state(alive, ABSENT, sql_conditions.WITHOUT_JOBS, safe)

@@ -25,7 +25,7 @@ HAS_DRAIN_RULE = (
 
 
 def named(names: Iterable[str]) -> Iterator[str]:
-    """Conditions that together choose these nodes. None for no names: OAR would act on the local host."""
+    """Conditions that together choose these nodes. No names give no condition, or OAR would act on the local host."""
     try:
         quoted = [f"'{check_name(name)}'" for name in sorted(names)]
     except ValueError as error:
@@ -37,7 +37,7 @@ def named(names: Iterable[str]) -> Iterator[str]:
 def no_job_can_start(planned_before: float, drained_before: float) -> str:
     """Drained nodes on which no job can be about to start.
 
-    A scheduling pass that began before the drain may still place a job there, and so may any pass for a job
+    A scheduling round that began before the drain may still place a job there, and so may any round for a job
     that was admitted without drain='NO'.
     """
     planned = (

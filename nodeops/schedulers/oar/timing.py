@@ -12,7 +12,7 @@ _WAKE_MARGIN = 30
 class Timing(NamedTuple):
     wake_ahead: int  # a node wakes for a job that starts within this many seconds
     keep_ahead: int  # and stays on for one that starts within this many
-    longest_pass: int  # of OAR's own scheduler
+    longest_round: int  # of OAR's scheduling: SCHEDULER_TIMEOUT
 
     @property
     def time_to_boot(self) -> int:

@@ -1,1 +1,1 @@
-"""Reads the jobs, and works out what one pending job needs. `squeue` reads them, and `demand` is the entry."""
+"""Reads the jobs, and works out what one pending job needs. Start at `squeue` and at `demand`."""

@@ -117,7 +117,7 @@ def _tasks(request: JobRequest, cpus_per_task: int, cpus_per_gpu: int) -> int:
 
 
 def _is_range(shape: Shape, config: Config, partitions: Sequence[Partition]) -> bool:
-    """Whether the user gave a range of nodes. For `-n8` on an older Slurm, `JobDemand.spread` takes this back."""
+    """Whether the user gave a range of nodes. For `-n8` on an older Slurm, `JobDemand.spread` corrects the answer."""
     # From 26.05, `-n8` reads as 1 to 8 nodes, or to the partition's limit.
     implied = {shape.tasks, *(gres.count for gres in shape.gres_per_job), *(p.max_nodes for p in partitions)}
     return shape.max_nodes > shape.nodes and (config.version < (25, 5) or shape.max_nodes not in implied)

@@ -1,4 +1,4 @@
-"""Keeps jobs off nodes, for a wide job or a budget, with reservations that are short and are renewed.
+"""Keeps jobs off nodes, for a wide job, a budget or a launch check, with short reservations that are renewed.
 
 One reservation at a wide job's expected start would do, but that may be days away. If nodeops died, it would keep long
 jobs off those nodes until then. So the nodes are reserved from now on instead, for a short lease. Only a node that is
@@ -56,7 +56,7 @@ def reserve(
             if nodes.for_budget:
                 # Without the old ones, Slurm would at once start the jobs that the budget has refused.
                 kept += [each for each in old if each.name.startswith(BUDGET_PREFIX)]
-    # A wide job's goes even after a failure, since it may be all that a job now waits for.
+    # A wide job's old reservation is deleted even after a failure, since it may be all that a job now waits for.
     for reservation in old:
         if reservation not in kept:
             commands.attempt("scontrol", "delete", f"ReservationName={reservation.name}")
