@@ -232,9 +232,9 @@ def _guess_quota(cluster: Cluster, pool: str, launch: str, refused: int) -> int:
     But a cloud may refuse 8 machines outright where 5 would fit. So nodeops next tries 4, and so on.
     """
     records = [cluster.records[name] for name in cluster.settings.pools[pool].nodes]
-    machines = [
-        each.machine for each in records if each.machine and each.machine.accepted and each.has_machine
-    ]
-    if any(machine.launch == launch for machine in machines):
-        return len(machines)
-    return len(machines) + refused // 2
+    accepted = [each for each in records if each.machine is None or each.machine.accepted]
+    # As in `PoolUsage.accepted`. If this came out lower, the quota would at once be forgotten as outgrown.
+    count = sum(len(cluster.lists.by_node.get(each.name, ())) or cluster.may_be_on(each) for each in accepted)
+    if any(each.machine and each.has_machine and each.machine.launch == launch for each in accepted):
+        return count
+    return count + refused // 2

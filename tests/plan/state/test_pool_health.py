@@ -27,6 +27,19 @@ def test_a_quota_of_zero_is_probed_ever_more_slowly():
         assert scene.run().boots == {"a": 1}
 
 
+def test_a_quota_holds_beside_a_node_that_is_up_on_an_instance_without_our_tag():
+    scene = Scene().join("a0").node("a0", allocated=True, used_cpus=1).run(jobs(1))
+    assert not refuse(scene, FailureKind.OVER_QUOTA).boots
+    assert not scene.run(after=119).boots
+    assert scene.run().boots == {"a": 1}
+
+
+def test_a_quota_holds_beside_a_node_with_a_second_machine():
+    scene = Scene().busy("a0")
+    scene.machine("a0", id="i-second")
+    assert not refuse(scene.run(jobs(1)), FailureKind.OVER_QUOTA).boots
+
+
 def test_a_launch_that_is_refused_for_quota_is_retried_with_half_as_many():
     assert refuse(Scene().run(jobs(8)), FailureKind.OVER_QUOTA).boots == {"a": 4}
 
