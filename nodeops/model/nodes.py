@@ -156,7 +156,10 @@ class SchedulerNode(Struct, frozen=True, omit_defaults=True, gc=False, rename=_S
 
     @property
     def kind(self) -> tuple[object, ...]:
-        """The same for nodes that no job can tell apart while they are empty, unless it names them."""
+        """The same for nodes that no job can tell apart while they are empty, unless it names them.
+
+        `classify_nodes` in the packing goes by the same fields.
+        """
         return (self.hardware, self.weight, self.reservations, self.coming_reservations, self.network)
 
     @property

@@ -100,6 +100,7 @@ def classify_nodes(offers: Sequence[Offer], queue: Queue, headroom: Headroom) ->
     last_key = None
     for offer in offers:
         node = offer.node
+        # The fields of `SchedulerNode.kind`, spelled out since a call for each node would be slower.
         key = (
             offer.pool,
             node.hardware,
