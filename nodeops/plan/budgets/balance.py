@@ -9,7 +9,7 @@ from msgspec import Struct
 from nodeops.formats.currency import in_currency
 from nodeops.model import NodeRecord, SchedulerNode, Spent
 from nodeops.model.lifecycle import State
-from nodeops.plan.state.boot_times import lead_time
+from nodeops.plan.state.boot_times import lead_times_by_pool
 from nodeops.plan.state.cluster import Cluster
 
 LOW_SHARE = 0.8
@@ -65,7 +65,7 @@ class Balance:
             for name in settings.pools[pool].nodes
             if (record := cluster.records[name]).has_machine
         }
-        self._lead_times = {pool: lead_time(cluster, pool) for pool in settings.pools}
+        self._lead_times = lead_times_by_pool(cluster)
         # By a cost and what was committed; many jobs share one.
         self._reasons: dict[tuple[Cost, Cost], str] = {}
         self._pool_of, self._currency = settings.pool_of, settings.currency

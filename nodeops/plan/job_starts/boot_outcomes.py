@@ -1,7 +1,7 @@
 """Follows each machine that was booted for a job, until it runs something or is shut down unused.
 
 A job can start and end between two polls. So a boot counts as unused only on evidence: its job was seen to stay
-pending although the machine was ready, or left the queue at a time when it cannot have run there.
+pending although the node was in service, or left the queue at a time when it cannot have run there.
 """
 
 from collections.abc import Callable, Mapping
@@ -15,12 +15,11 @@ from nodeops.model.lifecycle import ON, State
 from nodeops.model.planner_state import JobBoot
 from nodeops.plan.state.cluster import Cluster
 from nodeops.plan.state.pending_jobs import PendingJobs, request_key
+from nodeops.rules.idle_time import LAST_BUSY_RESET_SECONDS
 from nodeops.rules.spot import is_preempted
 
 # A job that the scheduler requeues as it launches holds its node for less than this.
 _LAUNCH_SECONDS = 60
-# Slurm resets each node's `last_busy` within this time of a restart, and from 23.11 of a reconfigure.
-_RESET_SECONDS = 60
 
 
 class BootOutcomes(Struct):
@@ -112,7 +111,7 @@ class JobBoots:
         if node.busy:
             return True
         restarted_at = self._cluster.snapshot.scheduler.restarted_at
-        was_reset = restarted_at > 0 and 0 <= node.last_busy - restarted_at <= _RESET_SECONDS
+        was_reset = restarted_at > 0 and 0 <= node.last_busy - restarted_at <= LAST_BUSY_RESET_SECONDS
         return boot.up_at > 0 and node.last_busy != boot.last_busy and not was_reset
 
     def _note_successes(self, used: list[tuple[JobBoot, SchedulerNode]]) -> None:

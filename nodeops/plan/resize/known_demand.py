@@ -11,12 +11,9 @@ from nodeops.packing.interface import Assignment, JobOverrides, Offer
 from nodeops.plan.budgets.admission import Admission
 from nodeops.plan.resize.result import Needed
 from nodeops.plan.resize.scaler import Scaler
-from nodeops.plan.state.boot_times import first_lead_time, lead_time
+from nodeops.plan.state.boot_times import LEAD_TIMES_TO_STAY, first_lead_time, lead_times_by_pool
 from nodeops.plan.state.cluster import Cluster
 from nodeops.plan.state.pending_jobs import request_key, similar_key
-
-# A node that is on stays for something that is this many lead times away. It could not be stopped and booted sooner.
-_LEAD_TIMES_TO_STAY = 2
 
 
 def boot_for_reservations(scaler: Scaler, may_boot: bool) -> Needed:
@@ -25,7 +22,7 @@ def boot_for_reservations(scaler: Scaler, may_boot: bool) -> Needed:
     needed: Needed = {}
     if not cluster.settings.policy.boot_for_reservations:
         return needed
-    pools, pool_of, lead_times = cluster.settings.pools, cluster.settings.pool_of, _lead_times(cluster)
+    pools, pool_of, lead_times = cluster.settings.pools, cluster.settings.pool_of, lead_times_by_pool(cluster)
     for reservation in cluster.snapshot.scheduler.coming_reservations:
         reason = f"needed for reservation {reservation.name}, which is about to begin"
         for name in reservation.nodes:
@@ -47,9 +44,9 @@ def boot_for_later_jobs(
     needed: Needed = {}
     if not cluster.snapshot.scheduler.queue.later:
         return needed
-    pool_of, lead_times = cluster.settings.pool_of, _lead_times(cluster)
+    pool_of, lead_times = cluster.settings.pool_of, lead_times_by_pool(cluster)
     notices = [
-        max(_LEAD_TIMES_TO_STAY * lead, first_lead_time(cluster, pool)) for pool, lead in lead_times.items()
+        max(LEAD_TIMES_TO_STAY * lead, first_lead_time(cluster, pool)) for pool, lead in lead_times.items()
     ]
     soon = _beginning_within(cluster, max(notices, default=0))
     if not soon:
@@ -81,7 +78,7 @@ def _have_up(scaler: Scaler, name: str, needed_at: float, lead: float, reason: s
     cluster, is_off = scaler.cluster, scaler.is_off(name)
     if scaler.caps.is_low(cluster.records[name].pool):
         return False
-    due_at = needed_at - lead * (1 if is_off else _LEAD_TIMES_TO_STAY)
+    due_at = needed_at - lead * (1 if is_off else LEAD_TIMES_TO_STAY)
     if cluster.now < due_at and not _has_booted_too_early(cluster, name, needed_at):
         cluster.look_again_at(due_at)
         return False
@@ -95,10 +92,6 @@ def _has_booted_too_early(cluster: Cluster, name: str, needed_at: float) -> bool
     if record.machine is None or record.machine.job:
         return False
     return record.machine.started_at >= needed_at - first_lead_time(cluster, record.pool)
-
-
-def _lead_times(cluster: Cluster) -> Mapping[str, float]:
-    return {pool: lead_time(cluster, pool) for pool in cluster.settings.pools}
 
 
 def _beginning_within(cluster: Cluster, seconds: float) -> list[LaterJobs]:

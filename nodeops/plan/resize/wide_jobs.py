@@ -15,7 +15,7 @@ from nodeops.packing.wide_jobs.empty_times import OVERDUE_SECONDS
 from nodeops.plan.resize.result import Needed
 from nodeops.plan.resize.scale_down import why_keep
 from nodeops.plan.resize.scaler import Scaler
-from nodeops.plan.state.boot_times import lead_time
+from nodeops.plan.state.boot_times import LEAD_TIMES_TO_STAY, lead_times_by_pool
 from nodeops.plan.state.cluster import Cluster
 
 # Our model of the scheduler may be wrong about a job. It must not have the cluster emptied for it again and again.
@@ -38,21 +38,21 @@ class WideJobs:
         self._cluster, self._pending = cluster, cluster.pending
         earlier = {} if cluster.snapshot.was_resumed else cluster.snapshot.planner_state.wide_jobs
         self.turns = {job: turn for job, turn in earlier.items() if self._still_waits(job, turn)}
-        self._protected: list[WideJob] = []
+        self._with_turn: list[WideJob] = []
 
     def rules(self, scaler: Scaler) -> WideJobRules | None:
         """For the packing. None if no turns are to be kept."""
         cluster = self._cluster
         if not (cluster.settings.policy.keep_places and cluster.snapshot.scheduler.queue.groups):
             return None
-        lead_times = {pool: lead_time(cluster, pool) for pool in cluster.settings.pools}
+        lead_times = lead_times_by_pool(cluster)
         return WideJobRules(cluster.now, lead_times, self._given_up(), _expendable(scaler))
 
     def keep_nodes(self, scaler: Scaler, placement: Placement) -> KeptForWideJobs:
         kept = KeptForWideJobs()
-        self._protected = [each for each in placement.wide_jobs if self._needs_protection(scaler, each)]
+        self._with_turn = [each for each in placement.wide_jobs if self._must_keep_turn(scaler, each)]
         self._count_missed_turns(placement)
-        for wide_job in self._protected:
+        for wide_job in self._with_turn:
             turn_at = self._cluster.now + (wide_job.starts_in or 0)
             for name in wide_job.nodes:
                 kept.turn_at[name] = min(turn_at, kept.turn_at.get(name, turn_at))
@@ -64,7 +64,7 @@ class WideJobs:
         """After the pass has decided which nodes stop."""
         cluster = self._cluster
         longest_job: dict[str, int] = {}  # by node
-        for wide_job in self._protected:
+        for wide_job in self._with_turn:
             ours = [name for name in wide_job.nodes if name in cluster.settings.pool_of]
             if self._are_in_service(ours):
                 continue  # Slurm sees when the job can start, and its own backfill holds later jobs back
@@ -88,7 +88,7 @@ class WideJobs:
     def _given_up(self) -> set[str]:
         return {job for job, turn in self.turns.items() if turn.missed >= _MAX_MISSED_TURNS}
 
-    def _needs_protection(self, scaler: Scaler, wide_job: WideJob) -> bool:
+    def _must_keep_turn(self, scaler: Scaler, wide_job: WideJob) -> bool:
         """A job that waits only for boots may lose an idle node to a new job, once, if another can boot instead.
 
         The new job then starts at once, and the wide one is delayed by less than a boot.
@@ -108,7 +108,7 @@ class WideJobs:
 
     def _count_missed_turns(self, placement: Placement) -> None:
         """A turn is missed if the job had all its nodes, and now waits for some again."""
-        for job, pending in {each.job: each.pending for each in self._protected}.items():
+        for job, pending in {each.job: each.pending for each in self._with_turn}.items():
             turn = self.turns.get(job) or WideJobTurn(pending)
             self.turns[job] = WideJobTurn(turn.pending, missed=turn.missed + turn.has_come)
             if turn.has_come:
@@ -132,12 +132,11 @@ class WideJobs:
         # We reserve no node outside our pools. Slurm protects those by itself, but only while all the others are up.
         needs_slurms_backfill = not all(name in pool_of for name in wide_job.nodes)
         reason = f"needed for wide job {wide_job.job}, which waits for busy nodes"
-        lead_times = {pool: lead_time(cluster, pool) for pool in cluster.settings.pools}
+        lead_times = lead_times_by_pool(cluster)
         for name in wide_job.nodes:
             if name not in pool_of or name in placement.used or name in scaler.pools[pool_of[name]].busy:
                 continue
-            # A node that is on stays if there is too little time to stop it and boot it again.
-            notice = lead_times[pool_of[name]] * (1 if scaler.is_off(name) else 2)
+            notice = lead_times[pool_of[name]] * (1 if scaler.is_off(name) else LEAD_TIMES_TO_STAY)
             if starts_in > notice and not needs_slurms_backfill:
                 cluster.look_again_at(cluster.now + starts_in - notice)
             elif scaler.add_node(name, reason, wide_job.job, together=True):

@@ -3,6 +3,9 @@
 from nodeops.model import BootTime, NodeRecord
 from nodeops.plan.state.cluster import Cluster
 
+# A node that is on stays for something that is this many lead times away. It could not be stopped and booted sooner.
+LEAD_TIMES_TO_STAY = 2
+
 _BOOTS_REMEMBERED = 20
 # To be up on time, a boot starts early by this many deviations, and by at least this share of its time.
 _DEVIATIONS = 3
@@ -38,8 +41,12 @@ def lead_time(cluster: Cluster, pool: str) -> float:
     return _with_margins(cluster, _known(cluster, pool))
 
 
+def lead_times_by_pool(cluster: Cluster) -> dict[str, float]:
+    return {pool: lead_time(cluster, pool) for pool in cluster.settings.pools}
+
+
 def first_lead_time(cluster: Cluster, pool: str) -> float:
-    """What that is until a boot has been timed."""
+    """What `lead_time` is until a boot has been timed."""
     return _with_margins(cluster, BootTime(cluster.settings.pools[pool].boot_time))
 
 
