@@ -163,9 +163,7 @@ class RecentJobs(Struct, frozen=True, omit_defaults=True):
     """Recent jobs that ask for the same. The forecast learns from these."""
 
     jobs: tuple[RecentJob, ...]
-    shape: Shape | None = (
-        None  # None if the scheduler does not say; a job then counts as the nodes that it got
-    )
-    out_of_order_seconds: float = (
-        0  # a read may show a new time that is this much older than an earlier read's
-    )
+    # None if the scheduler does not say; a job then counts as the nodes that it got.
+    shape: Shape | None = None
+    # A read may show a new time that is this much older than an earlier read's.
+    out_of_order_seconds: float = 0

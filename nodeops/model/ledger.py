@@ -96,7 +96,7 @@ class Facts(Struct, frozen=True):
 
 
 class Progress(Struct, frozen=True):
-    """The one row of the table of that name."""
+    """How far the ledger is booked. It is the one row of the database's table `progress`."""
 
     id: str
     usage_since: float

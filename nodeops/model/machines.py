@@ -102,7 +102,7 @@ class ZoneChoice(Struct, frozen=True, omit_defaults=True):
 
 
 class Launch(Struct, frozen=True, omit_defaults=True):
-    """A create, stored whole before it is sent and replayed unchanged until its outcome is known."""
+    """A request that creates machines. It is stored first, and repeated unchanged until its outcome is known."""
 
     key: str  # 32 random hexadecimal digits: the idempotency key
     pool: str

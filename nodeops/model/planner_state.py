@@ -42,7 +42,8 @@ class PoolHealth(
     boot_failures: int = 0  # since then
     evidence: tuple[str, ...] = ()  # the latest of those failures
     last_failed: str = ""  # the node of the last
-    counted_boots: tuple[tuple[str, float], ...] = ()  # the node and `started_at` of the latest failed boots
+    # The node and `started_at` of the latest failed boots, so that none is counted twice.
+    counted_boots: tuple[tuple[str, float], ...] = ()
     failed_launch: str | None = None  # the pool's `launch_digest` during those failures
     retry_at: float = 0  # when a tripped breaker lets one boot through
     # Machines in a row, each booted after the last had died, that died soon after joining.
@@ -187,8 +188,8 @@ class PlannerState(
     boot_times: dict[str, BootTime] = {}  # by pool
     forecasts: dict[str, Forecast] = {}  # by pool
     counted_jobs: CountedJobs = CountedJobs()
-    learning_version: int = 0  # of those three; see `steps.saved_learning`
+    learning_version: int = 0  # of the three fields above; see `steps.saved_learning`
     wide_jobs: dict[str, WideJobTurn] = {}  # by job
     reserved: tuple[ReservedNodes, ...] = ()  # these replace those of the last pass
-    low_budgets: tuple[str, ...] = ()  # what was left of them was for pending jobs alone
+    low_budgets: tuple[str, ...] = ()  # those whose remaining money was kept for pending jobs
     roll_outs: dict[str, RollOut] = {}  # by pool, while it has outdated machines

@@ -93,10 +93,10 @@ def _open_nodes(cluster: Cluster, cap: Balance, withheld: Set[str]) -> Counter[t
         settings = cluster.settings.pools[pool]
         # After a loss of data every record says `off` for minutes, although its machine may be on.
         snapshot = cluster.snapshot
-        may_be_on = is_rebuilding(snapshot.polls, snapshot.lost_at, settings.provider, cluster.settings)
+        rebuilding = is_rebuilding(snapshot.polls, snapshot.lost_at, settings.provider, cluster.settings)
         for name in settings.nodes:
             record = cluster.records[name]
             # Under power saving, Slurm gives jobs to off nodes too.
-            if record.state in _OPEN or may_be_on or (settings.scheduler_chooses and name not in withheld):
+            if record.state in _OPEN or rebuilding or (settings.scheduler_chooses and name not in withheld):
                 found[cap.price_of(name), cap.paid_until.get(name, cluster.now), cap.up_at(record)] += 1
     return found

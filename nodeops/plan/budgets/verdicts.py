@@ -15,7 +15,7 @@ from nodeops.plan.budgets.caps import Caps, Refusal
 from nodeops.plan.budgets.time_limits import shortest_limit
 from nodeops.plan.state.cluster import Cluster
 
-_MOST_TURNS = 10
+_MOST_TURNS = 10  # how many long jobs at a time have a busy node opened to them
 _WAIT_STEP_SECONDS = 600  # a wait is rounded up to this, so that its reservation seldom changes
 
 _Claim = tuple[int, Callable[[], None]]  # a job's rank, and what judges it

@@ -11,9 +11,8 @@ from nodeops.model.jobs import job_number
 
 # A time that is further ahead of our clock than this is from before a clock was set back.
 _CLOCK_SKEW_SECONDS = 60
-_FORESEEN_SECONDS = (
-    3600  # for how long after its begin time a job is remembered, so that its end is ignored too
-)
+# For how long after its begin time a job is remembered, so that its end is ignored too.
+_FORESEEN_SECONDS = 3600
 
 
 class Change(IntEnum):

@@ -49,7 +49,7 @@ def observe_boots(cluster: Cluster, booting: list[NodeRecord]) -> set[str]:
 
     for (pool_name, kind), records in refused.items():
         drop_refused_boots(cluster, pool_name, kind, records)
-    # That shuts down the rest of a job's machines.
+    # A refusal may have shut down the rest of a job's machines.
     under_way = [each for each in under_way if cluster.records[each[0].name].state is State.BOOTING]
     drop_stalled_boots(cluster, unsent)
     failed = set()

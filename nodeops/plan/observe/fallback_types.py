@@ -98,7 +98,7 @@ def _end(cluster: Cluster, pool: str, records: list[NodeRecord], outcome: Failur
 
 
 class _LostBoots:
-    """What it would take to make them again.
+    """Boots that were refused or preempted, and what it would cost to make them again with another type.
 
     This only chooses the type. The boots themselves go through the `Scaler`, which keeps the limits.
     """

@@ -86,13 +86,13 @@ def _replace_some(cluster: Cluster, name: str, outdated: list[NodeRecord]) -> No
     under_way = _replacements_under_way(cluster, pool)
     room = max(at_a_time - max(under_way, lacking), 0)
 
-    ready = [record for record in outdated if can_replace_now(cluster, record)]
-    for record in ready[:room]:
+    replaceable = [record for record in outdated if can_replace_now(cluster, record)]
+    for record in replaceable[:room]:
         cluster.shut_down(record, replacement_cause(pool), OUTDATED_REASON)
 
-    if ready and not room and lacking > under_way:
+    if replaceable and not room and lacking > under_way:
         waits_for = "the pool to have its min_nodes again"
-    elif ready or not outdated:
+    elif replaceable or not outdated:
         waits_for = (
             f"the machines that are draining, stopping or booting; replace_share allows {at_a_time} at a time"
         )
@@ -100,7 +100,7 @@ def _replace_some(cluster: Cluster, name: str, outdated: list[NodeRecord]) -> No
         waits_for = "machines that are held, paused, reserved or down"
     else:
         waits_for = 'busy machines to fall idle, which replace = "drain" would ensure'
-    cluster.messages.note_roll_out(name, [record.name for record in ready[room:]], waits_for)
+    cluster.messages.note_roll_out(name, [record.name for record in replaceable[room:]], waits_for)
 
 
 def _replacements_under_way(cluster: Cluster, pool: Pool) -> int:

@@ -1,4 +1,4 @@
-"""Puts the scheduler's nodes, ours or not, to the packing."""
+"""Offers the scheduler's nodes, ours or not, to the packing."""
 
 import sys
 from collections.abc import Mapping
@@ -102,9 +102,9 @@ def _offers_that_are_not_off(
 
 
 def _enough_off_nodes(queue: Queue, most: int) -> int:
-    """Of one kind. It stops counting at `most`.
+    """How many of one kind to offer. It stops counting at `most`, and then offers them all.
 
-    That is twice what the jobs could use at once, since later jobs may have to keep off the nodes of a wide one.
+    The count is twice what the jobs could use at once, since later jobs may have to keep off the nodes of a wide one.
     """
     count = _MORE_THAN_NEEDED
     for group in queue.groups:

@@ -112,9 +112,8 @@ class _IdleTimer:
         node, restarted_at = cluster.nodes[record.name], cluster.snapshot.scheduler.restarted_at
         since = idle_since(record, node, restarted_at, cluster.now)
         if self._is_auto:
-            return (
-                since  # OAR's timer may be shorter than the time that a server idles to spare a power cycle
-            )
+            # OAR's timer may be shorter than the time that a server idles to spare a power cycle.
+            return since
         if request and record.has_power_request(False, cluster.now) and request.at >= since:
             # OAR has timed this idle spell itself. Only a machine that has just booted still gets its idle_timeout.
             return min(since, max(machine.joined_at, machine.started_at))

@@ -21,17 +21,17 @@ def try_new_launches(
     for name, outdated in awaiting_trial.items():
         if all(is_left_alone(cluster, record) for record in outdated):
             continue
-        ready = [each for each in outdated if can_replace_now(cluster, cluster.records[each.name])]
+        replaceable = [each for each in outdated if can_replace_now(cluster, cluster.records[each.name])]
         if trial := _booting_node(scaler, name) or (may_boot and _boot_one(scaler, name)):
             needed[trial] = _REASON
             waits_for = f"{trial} to join with the new launch"
         else:
             waits_for = f"a machine to join with the new launch, but {why_no_spare_boots(scaler, name)}"
             if may_boot and _must_make_room(scaler, name):
-                _make_room(scaler, name, [each for each in ready if each.name not in for_jobs])
-                if not ready and cluster.settings.pools[name].replace == "idle":
+                _make_room(scaler, name, [each for each in replaceable if each.name not in for_jobs])
+                if not replaceable and cluster.settings.pools[name].replace == "idle":
                     waits_for += '; replace = "drain" would make room'
-        staying = [each.name for each in ready if scaler.is_on(each.name)]
+        staying = [each.name for each in replaceable if scaler.is_on(each.name)]
         cluster.messages.note_roll_out(name, staying, waits_for)
     return needed
 
@@ -61,9 +61,9 @@ def _must_make_room(scaler: Scaler, name: str) -> bool:
     return nodes.on >= max(cluster.roll_outs[name].size_before_trial, cluster.settings.pools[name].min_nodes)
 
 
-def _make_room(scaler: Scaler, name: str, ready: list[NodeRecord]) -> None:
+def _make_room(scaler: Scaler, name: str, replaceable: list[NodeRecord]) -> None:
     cluster = scaler.cluster
-    if first := next((record.name for record in ready if scaler.is_on(record.name)), None):
+    if first := next((record.name for record in replaceable if scaler.is_on(record.name)), None):
         cluster.roll_outs[name] = replace(cluster.roll_outs[name], size_before_trial=scaler.pools[name].on)
         cause = replacement_cause(cluster.settings.pools[name])
         scaler.shut_down(cluster.records[first], cause, f"{OUTDATED_REASON}; it makes room for a trial boot")

@@ -19,7 +19,7 @@ class PoolUsage(Struct):
     states: dict[State, int] = field(default_factory=_NO_NODES.copy)  # how many nodes are in each
     paid: int = 0  # machines that are, or may be, costing money
     counted: int = 0  # those of them that count toward max_nodes: all but the blacklisted
-    accepted: int = 0  # those of them that the provider has agreed to
+    accepted: int = 0  # those of `paid` that the provider has agreed to
     kept: str = ""  # the node whose machine `keep_failed` leaves on
     # `paid` by instance type, if the pool has several; under "" if it is not known.
     types: dict[str, int] = {}

@@ -27,7 +27,7 @@ class SteadyInPool(Struct):
     idle: dict[str, None] = {}  # likewise
     busy: dict[str, None] = {}
     busy_with_room: dict[str, None] = {}  # those of `busy` that have a free CPU
-    kinds: set[object] = set()  # of each node that is, or once was, in `off` or `busy`
+    kinds: set[object] = set()  # the `kind` of each node that is, or once was, in `off` or `busy`
 
     @property
     def on(self) -> int:

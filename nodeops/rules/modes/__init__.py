@@ -6,7 +6,8 @@
 | `slurm_power_saving` | Slurm                 | POWERED_DOWN                   | before its machine boots |
 | `oar`                | OAR                   | Absent, on standby             | after we say it is up    |
 
-The planner and the workers ask `mode_of(node)`, and never read `node.power`, `node.cloud` or `node.is_oar`.
+The planner and the workers ask `mode_of(node)`, and do not read `node.power`, `node.cloud` or `node.is_oar`.
+The exception is `plan.observe.steadiness`, for speed.
 """
 
 from nodeops.model import Mode, SchedulerNode
