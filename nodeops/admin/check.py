@@ -67,9 +67,11 @@ def _state_dir(folder: Path) -> Iterator[Finding]:
     elif not os.access(nearest, os.W_OK | os.X_OK):
         user = _user_name(os.geteuid())
         text = f"{user} may not write to {nearest}, so the service could not start as this user"
-        yield Finding(
-            "state_dir", Level.WARNING, text, f"install -d -m 711 -o {user} {shlex.quote(str(folder))}"
-        )
+        quoted = shlex.quote(str(folder))
+        fix = f"install -d -m 711 -o {user} {quoted}"
+        if nearest == folder:
+            fix += f" && chown -R {user} {quoted}"  # for the files that a trial as root has left there
+        yield Finding("state_dir", Level.WARNING, text, fix)
 
 
 def _user_name(uid: int) -> str:
