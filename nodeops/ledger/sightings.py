@@ -1,7 +1,7 @@
 """What one snapshot shows of the machines, and how far that can be believed. It serves `lives`."""
 
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping
 
 from nodeops.model import SCHEDULER, Machine, NodeRecord, Poll, Snapshot, Status, provider_poll
 from nodeops.model.ledger import Evidence, LastPass, Life
@@ -45,11 +45,12 @@ class Sightings:
         }
         # Those, and the providers whose rebuild ended less than their missing_timeout ago.
         self._lately_lost = {
-            name
-            for name, provider in settings.providers.items()
-            if snapshot.lost_at
-            and is_rebuilding(snapshot.polls, snapshot.lost_at + provider.missing_timeout, name, settings)
+            name for name in settings.providers if self._is_lately_lost(name, snapshot.polls)
         }
+
+    def _is_lately_lost(self, provider: str, polls: Mapping[str, Poll]) -> bool:
+        lost_at, timeout = self.snapshot.lost_at, self.settings.providers[provider].missing_timeout
+        return bool(lost_at) and is_rebuilding(polls, lost_at + timeout, provider, self.settings)
 
     # The lists
 
@@ -183,6 +184,11 @@ class Sightings:
             return machine.sent_at
         if provider not in self._listed_before or provider in self._lately_lost:
             return machine.started_at if machine else self._start_after_a_loss(listed.node)
+        # After a stop of the service or lists that failed, the last list may still be from just after a loss of data.
+        last_list = {provider_poll(provider): Poll(read_at=self._listed_before[provider])}
+        node = self.snapshot.scheduler.nodes.get(listed.node)
+        if node and node.up and self._is_lately_lost(provider, {**self.snapshot.polls, **last_list}):
+            return self._start_after_a_loss(listed.node)
         # Someone else has switched it on since the last list.
         booted_at = self._booted_at(listed.node)
         return booted_at if booted_at > self._listed_before[provider] else self.listed_at[provider]

@@ -160,8 +160,10 @@ def test_a_machine_is_booked_through_a_loss_of_redis_even_if_the_first_lists_are
     assert world.total() == about(world.true_total())
 
 
-@pytest.mark.parametrize("kind", ["cloud", "servers"])
-def test_a_machine_is_booked_through_a_loss_of_redis_even_if_every_list_of_the_rebuild_is_blank(start, kind):
+@pytest.mark.parametrize(("kind", "seconds_to_next_list"), [("cloud", 0), ("servers", 0), ("servers", 600)])
+def test_a_machine_is_booked_through_a_loss_of_redis_even_if_every_list_of_the_rebuild_is_blank(
+    start, kind, seconds_to_next_list
+):
     def is_rebuilt():
         snapshot = world.store.snapshot(settings)
         return snapshot.lost_at and not is_rebuilding(snapshot.polls, snapshot.lost_at, "p", settings)
@@ -173,6 +175,7 @@ def test_a_machine_is_booked_through_a_loss_of_redis_even_if_every_list_of_the_r
     with patch.object(world.providers["p"], "_list", return_value=[]):
         assert world.wait(HOUR, until=is_rebuilt)
         world.look()
+    world.stop_service(seconds_to_next_list)
     world.wait(300), world.settle()
     assert world.total() == about(world.true_total())
 
