@@ -61,7 +61,7 @@ def restore(context: Context, backup: Backup) -> tuple[int, int]:
 
 
 def _last_pass(context: Context, backup: Backup, now: float) -> LastPass:
-    """If this release has made none, a new ledger goes on from an older release's, or else from the backup."""
+    """Before this release's first pass, a new ledger begins at an older release's last, or where the backup ends."""
     if last := context.store.unbooked.last_pass():
         return last
     if summary := context.store.passes.summary():

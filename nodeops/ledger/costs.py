@@ -36,7 +36,7 @@ class Costs:
         self._days = first_day, last_day
 
     def booked(self) -> tuple[float, float] | None:
-        """From when on jobs are known, and until when everything is booked."""
+        """The time from which jobs are known, and the time until which everything is booked."""
         row = self._connection.execute(select(progress.c.began_at, progress.c.booked_until)).first()
         return (row.began_at, row.booked_until) if row else None
 

@@ -193,6 +193,7 @@ class _Follower:
             self._ended.append(replace(life, ended_at=at))
 
     def _hold_back(self, time: float) -> None:
+        """Make the booking wait at this time, since a later list may change what is known from then on."""
         self._known_until = min(self._known_until, time)
 
 

@@ -43,12 +43,12 @@ class Sightings:
             for name in settings.providers
             if is_rebuilding(snapshot.polls, snapshot.lost_at, name, settings)
         }
-        # Those, and the providers whose rebuild ended less than their missing_timeout ago.
         self._lately_lost = {
             name for name in settings.providers if self._is_lately_lost(name, snapshot.polls)
         }
 
     def _is_lately_lost(self, provider: str, polls: Mapping[str, Poll]) -> bool:
+        """Whether these polls are from its rebuild after a loss of data, or from the `missing_timeout` after that."""
         lost_at, timeout = self.snapshot.lost_at, self.settings.providers[provider].missing_timeout
         return bool(lost_at) and is_rebuilding(polls, lost_at + timeout, provider, self.settings)
 
@@ -67,7 +67,7 @@ class Sightings:
         return min([self.now, *(self.listed_at.get(name, 0) for name in listing)])
 
     def _lacks_a_node_that_is_up(self, provider: str) -> bool:
-        """Whether its list does, and no record has that machine. Then all lists since the loss may have been wrong."""
+        """Whether a node that is up has no machine in its list or its record. If so, the lists may be wrong."""
         records, pool_of = self.snapshot.records, self.settings.pool_of
         known = {machine.node for machine in self.snapshot.machines[provider] or ()}
         known.update(name for name, record in records.items() if record.machine)

@@ -6,6 +6,7 @@ node_search, node_order    nodes by what is typed; their order and pages
 events, history, usage     the event log; samples for the charts; hours, cost and energy
 machines                   a node's last failed machine; a machine's events
 cost, budgets              who spent the money; each budget's sums
+prices, schedules          the prices that reports quote; where a pool stands in its schedule
 forecast                   the forecast against the jobs that came
 outcomes, endings          the reply to a request; how a shutdown that is waited for has ended
 plans, admin_commands      what `nodeops plan`, `adopt` and `handback` print

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection
-from datetime import date, datetime, time, timedelta, tzinfo
+from datetime import date, timedelta
 from itertools import islice
 
 from msgspec import structs
@@ -14,6 +14,7 @@ from nodeops.model.lifecycle import State
 from nodeops.reports.cost.query import BadRange
 from nodeops.reports.values import BadCursor, Report
 from nodeops.settings import Settings
+from nodeops.settings.budgets import start_of_day
 from nodeops.settings.mistakes import unknown
 from nodeops.store import Store
 from nodeops.store.event_search import EventFilter
@@ -60,9 +61,9 @@ def event_filter(
         raise BadRange(f"the range begins on {first_day}, which is after its last day, {last_day}")
     since, before = 0.0, math.inf
     if first_day:
-        since = _midnight(first_day, settings.zone)
+        since = start_of_day(first_day, settings.zone)
     if last_day and last_day < date.max:
-        before = _midnight(last_day + timedelta(days=1), settings.zone)
+        before = start_of_day(last_day + timedelta(days=1), settings.zone)
     in_pools = frozenset(name for name in nodes if name in settings.pool_of)
     return EventFilter(in_pools | _former_nodes(settings, nodes), pool, who.strip(), since, before)
 
@@ -111,10 +112,6 @@ def events_after(store: Store, last: str) -> list[EventReport]:
 def _former_nodes(settings: Settings, names: Collection[str]) -> frozenset[str]:
     """The names that may once have been in a pool."""
     return frozenset(islice((name for name in names if name not in settings.pool_of), _MOST_FORMER_NODES))
-
-
-def _midnight(day: date, zone: tzinfo) -> float:
-    return datetime.combine(day, time.min, zone).timestamp()
 
 
 def _report(event_id: str, event: Event) -> EventReport:

@@ -15,8 +15,8 @@ LEASE_SECONDS = 30
 
 
 def is_free_for_a_check(record: NodeRecord, now: float) -> bool:
-    is_spoken_for = record.launch_check or record.start_asked_by or record.hold_in_force(now)
-    return record.state is State.OFF and not is_spoken_for
+    is_taken = record.launch_check or record.start_asked_by or record.hold_in_force(now)
+    return record.state is State.OFF and not is_taken
 
 
 @dataclass(frozen=True)

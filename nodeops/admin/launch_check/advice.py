@@ -2,7 +2,7 @@
 
 from nodeops.model import Failure, FailureKind, MachineRecord
 from nodeops.settings import Settings
-from nodeops.settings.providers import PROVIDER_TYPES
+from nodeops.settings.providers import type_name_of
 
 SERVICE = "see `nodeops status`, and the logs in state_dir"
 UNMANAGED = "put the node back, and the service destroys its machine; or destroy that yourself"
@@ -28,8 +28,7 @@ _OF_REFUSAL = {
 
 def on_refusal(settings: Settings, pool: str, failure: Failure) -> str:
     """For a cloud."""
-    provider = settings.provider_of(pool)
-    page = next(f"docs/{name}.md" for name, kind in PROVIDER_TYPES.items() if isinstance(provider, kind))
+    page = f"docs/{type_name_of(settings.provider_of(pool))}.md"
     fix = _OF_REFUSAL.get(failure.kind, "correct `launch` as the cloud's message says; see {page}")
     return fix.format(page=page)
 
