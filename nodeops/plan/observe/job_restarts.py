@@ -11,19 +11,21 @@ def restarts_to_excuse(cluster: Cluster) -> dict[str, int]:
     if not any(pool.scheduler_chooses for pool in settings.pools.values()):
         return {}
     on_clouds = {name for name in settings.pools if settings.provider_of(name).is_cloud}
-    with_jobs = cluster.pending.nodes_with_jobs
+    if not on_clouds:
+        return {}
+
+    def is_on_a_cloud(node: str) -> bool:
+        return settings.pool_of.get(node) in on_clouds and node in cluster.nodes
+
     running = {
         job.id: job.restarts + 1
-        for node in with_jobs
-        if node.up and settings.pool_of.get(node.name) in on_clouds and node.name in cluster.nodes
-        for job in node.jobs
+        for job in cluster.pending.running_on(is_on_a_cloud)
         if job.requeueable and not (job.configuring or job.completing)
     }
-    on_nodes = {job.id for node in with_jobs for job in node.jobs}
     waiting = [
         (job, restarts)
         for job, restarts in cluster.snapshot.planner_state.excused_restarts.items()
-        if job not in running and (job in on_nodes or not cluster.pending.is_gone(job))
+        if job not in running and (job in cluster.pending.holding_nodes or not cluster.pending.is_gone(job))
     ]
     # The tasks of a large array do not seem gone while others of it wait.
     return dict(waiting[-_MOST_WAITING_JOBS:]) | running

@@ -237,7 +237,8 @@ def _scheduler_nodes(
         waiting = filter(
             awaits_boot_for_restarted_job, (nodes[each.name] for each in unsteady if each.name in nodes)
         )
-        nodes = nodes | {node.name: with_excused_restarts(node, excused) for node in waiting}
+        if with_excuses := {node.name: with_excused_restarts(node, excused) for node in waiting}:
+            nodes = nodes | with_excuses
     if lists.at_old_provider:
         nodes = {name: node for name, node in nodes.items() if name not in lists.at_old_provider}
     return nodes

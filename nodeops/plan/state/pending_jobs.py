@@ -2,13 +2,13 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
 from functools import cached_property, lru_cache
 
 from msgspec import json
 from msgspec.structs import replace
 
-from nodeops.model import Job, JobGroup, SchedulerNode, SchedulerView, Shape
+from nodeops.model import Job, JobGroup, RunningJob, SchedulerNode, SchedulerView, Shape
 from nodeops.model.jobs import job_number
 from nodeops.plan.state.steady_nodes import SteadyNodes
 
@@ -49,16 +49,25 @@ class PendingJobs:
     def group_of(self) -> dict[str, JobGroup]:
         return {job.id: group for group in self._view.queue.groups for job in group.jobs}
 
+    def running_on(self, is_chosen: Callable[[str], bool]) -> list[RunningJob]:
+        """The jobs on the chosen nodes that are up, in no particular order, and some more than once."""
+        nodes = {node.name: node for node in self._unsteady_nodes() if node.up and is_chosen(node.name)}
+        # A job looks the same on all its nodes, so one of them is enough.
+        for names in self._steady.nodes_of_job.values():
+            if name := next(filter(is_chosen, names), None):
+                nodes[name] = self._steady.busy[name]
+        return [job for node in nodes.values() for job in node.jobs]
+
     @cached_property
-    def nodes_with_jobs(self) -> list[SchedulerNode]:
-        """In no particular order."""
-        return [node for node in (*self._steady.busy.values(), *self._unsteady_nodes()) if node.jobs]
+    def holding_nodes(self) -> set[str]:
+        """The ids of the jobs that hold a node."""
+        on_others = {job.id for node in self._unsteady_nodes() for job in node.jobs}
+        return self._steady.nodes_of_job.keys() | on_others
 
     @cached_property
     def running(self) -> set[str]:
         """The numbers of the jobs that hold a node."""
-        on_others = {job.id for node in self._unsteady_nodes() for job in node.jobs}
-        return set(map(job_number, (*self._steady.nodes_of_job, *on_others)))
+        return set(map(job_number, self.holding_nodes))
 
     @cached_property
     def nodes_given_to(self) -> dict[str, list[str]]:
