@@ -25,7 +25,7 @@ class Liveness:
 
     def planner_stopped(self) -> str | None:
         if self._is_overdue(self._ticked_at):
-            return f"beat or the planning worker has not run for {self._age(self._ticked_at)}"
+            return f"beat or the planner worker has not run for {self._age(self._ticked_at)}"
         return None
 
     def providers_stopped(self) -> str | None:

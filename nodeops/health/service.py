@@ -74,7 +74,7 @@ def _planner_problems(
     if summary is None:
         yield Problem(ProblemKind.PLANNER, "no pass has run yet")
     elif now - summary.at > settings.stale_after:
-        text = f"the last pass ended {duration(now - summary.at)} ago; see the planning worker's log"
+        text = f"the last pass ended {duration(now - summary.at)} ago; see the planner worker's log"
         yield Problem(ProblemKind.PLANNER, text)
 
 

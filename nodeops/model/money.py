@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-MAX_JOB_NAME_CHARACTERS = 100
+MAX_BOOKED_NAME_CHARACTERS = 100
 
 
 class JobRun(Struct, frozen=True, array_like=True, gc=False):
@@ -20,7 +20,7 @@ class JobRun(Struct, frozen=True, array_like=True, gc=False):
     user: str = ""
     account: str = ""  # OAR's project
     partition: str = ""  # OAR's queue
-    name: str = ""  # cut to MAX_JOB_NAME_CHARACTERS
+    name: str = ""  # cut to MAX_BOOKED_NAME_CHARACTERS
 
 
 class JobRuns(Struct, frozen=True, omit_defaults=True):

@@ -74,7 +74,7 @@ class RedfishProvider:
             ):
                 state = system.power_state
             if state is None:
-                raise Unreadable("its controller reports no PowerState")
+                raise Unreadable("its BMC reports no PowerState")
             return state is not PowerState.OFF
 
         with logins.polling():
@@ -165,7 +165,7 @@ class RedfishProvider:
         if node not in self._paths:
             found = SystemCollection(connector, _SYSTEMS).members_identities
             if len(found) != 1:
-                raise Unreadable(f"its controller has {len(found)} systems; name one with `system`")
+                raise Unreadable(f"its BMC has {len(found)} systems; name one with `system`")
             self._paths[node] = found[0]
         return self._paths[node]
 

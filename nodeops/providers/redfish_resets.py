@@ -46,7 +46,7 @@ def _reset(system: System, kinds: Sequence[ResetType], unless: Container[PowerSt
     allowed = system.get_allowed_reset_system_values()
     offered = [kind for kind in kinds if kind in allowed]
     if not offered:
-        raise Unreadable(f"its controller offers none of {', '.join(kind.value for kind in kinds)}")
+        raise Unreadable(f"its BMC offers none of {', '.join(kind.value for kind in kinds)}")
     for kind in offered:
         try:
             _send(system, kind)

@@ -13,8 +13,8 @@ from tests.system.test_notifications import times_told
 @pytest.mark.parametrize(
     ("frozen", "words"),
     [
-        (["beat"], "beat or the planning worker has not run"),
-        (["planner"], "beat or the planning worker has not run"),
+        (["beat"], "beat or the planner worker has not run"),
+        (["planner"], "beat or the planner worker has not run"),
         (["providers", "web"], "the providers worker has not run"),
         (["providers", "beat"], "the providers worker has not run"),
     ],

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from msgspec.structs import replace
 
 from nodeops.model import JobRun, JobRuns, RunningJob, SchedulerNode
-from nodeops.model.money import MAX_JOB_NAME_CHARACTERS
+from nodeops.model.money import MAX_BOOKED_NAME_CHARACTERS
 from nodeops.schedulers.oar import sql_conditions
 from nodeops.schedulers.oar.hosts import Host
 from nodeops.schedulers.oar.started_jobs import OUT_OF_ORDER_SECONDS, StartedJob
@@ -45,7 +45,7 @@ def runs_of(jobs: Iterable[StartedJob], hosts: Mapping[str, Host]) -> list[JobRu
     runs = []
     for job in sorted(jobs, key=lambda job: int(job.id)):
         if share := job.share(hosts):
-            names = job.user, job.project, job.queue, job.name[:MAX_JOB_NAME_CHARACTERS]
+            names = job.user, job.project, job.queue, job.name[:MAX_BOOKED_NAME_CHARACTERS]
             runs.append(JobRun(job.id, job.started_at, job.ended_at, job.nodes, share, *names))
     return runs
 

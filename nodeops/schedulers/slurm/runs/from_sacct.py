@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 
 from nodeops.model import JobRun, JobRuns, SchedulerNode
-from nodeops.model.money import MAX_JOB_NAME_CHARACTERS
+from nodeops.model.money import MAX_BOOKED_NAME_CHARACTERS
 from nodeops.schedulers.slurm.cluster.config import Config
 from nodeops.schedulers.slurm.commands import Commands
 from nodeops.schedulers.slurm.runs.node_shares import NodeShares
@@ -88,7 +88,7 @@ def _ended_runs(
                 record.user,
                 record.account,
                 record.partition,
-                record.name[:MAX_JOB_NAME_CHARACTERS],
+                record.name[:MAX_BOOKED_NAME_CHARACTERS],
             )
         )
     if unreadable:

@@ -6,7 +6,7 @@ from functools import cache
 from typing import NamedTuple
 
 from nodeops.model import NO_TIME_LIMIT, JobRun, JobRuns, Power, SchedulerNode
-from nodeops.model.money import MAX_JOB_NAME_CHARACTERS
+from nodeops.model.money import MAX_BOOKED_NAME_CHARACTERS
 from nodeops.schedulers.slurm import values
 from nodeops.schedulers.slurm.cluster.config import Config
 from nodeops.schedulers.slurm.jobs.squeue import ENDED_STATES, JobRequest, JobTable, Placement
@@ -52,7 +52,7 @@ def job_runs(table: JobTable, nodes: Mapping[str, SchedulerNode], config: Config
             continue
         if state in _MAY_NOT_HAVE_RUN and any(_was_not_up(nodes.get(name), start) for name in names):
             continue
-        name = placement.name[:MAX_JOB_NAME_CHARACTERS]
+        name = placement.name[:MAX_BOOKED_NAME_CHARACTERS]
         runs.append(JobRun(job, start, end, names, share, user, account, partition, name))
     if unreadable:
         _log.warning("cannot tell what %d jobs have used; %s", len(unreadable), unreadable[0])
