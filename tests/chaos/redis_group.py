@@ -40,8 +40,11 @@ class RedisGroup(SentinelGroup):
 
 
 def dump_of(server):
-    server.admin.save()
-    return (server.disk / "dump.rdb").read_bytes()
+    """None while it is saving in the background, as it does for a replica that has come back."""
+    with suppress(redis.ResponseError):
+        server.admin.save()
+        return (server.disk / "dump.rdb").read_bytes()
+    return None
 
 
 def replace_data(server, dump=None):

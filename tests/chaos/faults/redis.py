@@ -85,7 +85,8 @@ def restart_redis_empty(site, rng):
 def restart_redis_from_older_dump(site, rng):
     """Every write of the last few seconds is lost, and the messages that were queued then come back."""
     with _losing_data(site) as primary:
-        dump = dump_of(primary)
+        dump = site.within(30, lambda: dump_of(primary))
+        assert dump, "Redis would not save"
         site.pause(rng.uniform(2, 10))
         with _killed(site, rng, primary):
             replace_data(primary, dump)

@@ -69,7 +69,8 @@ def leftovers(site):
 
 
 def _is_parked(node, state, reason):
-    flags = set(state.replace("*", "").lower().split("+")) - {"not_responding", "cloud"}
+    # Backfill clears PLANNED only when it next has a job to look at.
+    flags = set(state.replace("*", "").lower().split("+")) - {"not_responding", "cloud", "planned"}
     if POOLS[POOL_OF[node]].demand == "scheduler":
         return flags == {"idle", "powered_down"} or reason.startswith("nodeops: withheld")
     parked = {"down"} if node in ORDINARY_NODES else {"down", "powered_down"}
