@@ -221,3 +221,16 @@ def test_nothing_succeeds_while_the_controller_is_down():
                 call()
         rig.slurm.start_controller()
         assert len(rig.adapter.read().nodes) == 2
+
+
+def test_a_requeued_job_holds_no_node_although_slurm_still_names_its_old_ones():
+    with rig_of(["NodeName=n[1-2] RealMemory=1000"]) as rig:
+        slurm = rig.slurm
+        slurm.start_node("n1"), slurm.start_node("n2")
+        job = rig.running("--nodes=2", "--requeue")
+        slurm.power.off("n1"), slurm.power.off("n2")
+        rig.update("NodeName=n2", "State=DOWN", "Reason=preempted")
+        slurm.stop_controller(), slurm.start_controller()
+        rig.update("NodeName=n1", "State=DOWN", "Reason=preempted")
+        slurm.wait(lambda: slurm.job_state(job) == "PENDING")
+        assert [node.jobs for node in rig.adapter.read().nodes.values()] == [(), ()]

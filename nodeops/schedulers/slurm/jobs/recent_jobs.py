@@ -15,7 +15,7 @@ from nodeops.model.jobs import job_number
 from nodeops.schedulers.slurm import values
 from nodeops.schedulers.slurm.cluster.config import Config, Partition
 from nodeops.schedulers.slurm.jobs.shapes import parse_shapes
-from nodeops.schedulers.slurm.jobs.squeue import ENDED_STATES, JobRequest, JobTable, Placement
+from nodeops.schedulers.slurm.jobs.squeue import ENDED_STATES, WAITING_STATES, JobRequest, JobTable, Placement
 
 _RECENT_SECONDS = 300  # MinJobAge, unless a site has changed it
 _MOST_JOBS = 5000  # the latest, of the pending jobs and again of the others
@@ -56,8 +56,8 @@ def _with_nodes(
 ) -> Iterable[tuple[Shape | None, RecentJob]]:
     found = []
     for job, state, placement, _, eligible, _, _, request in table.rows():
-        if placement.startswith(table.separator):
-            continue  # It has no nodes, and never had any.
+        if state in WAITING_STATES or placement.startswith(table.separator):
+            continue  # It has no nodes.
         placed = Placement(*placement.split(table.separator))
         # While its nodes boot, its start time is that of the allocation. Until it ends, its end time is its limit.
         started_at = 0 if state == "CONFIGURING" else values.timestamp(placed.start)

@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 from nodeops.errors import SchedulerError
 from nodeops.model import RunningJob
 from nodeops.schedulers.slurm import values
-from nodeops.schedulers.slurm.jobs.squeue import Placement
+from nodeops.schedulers.slurm.jobs.squeue import WAITING_STATES, Placement
 
 _time_limit = lru_cache(maxsize=4096)(values.job_time_limit)
 
@@ -16,7 +16,7 @@ def jobs_by_node(rows: Iterable[tuple[str, ...]], separator: str, now: float) ->
     by_node: dict[str, list[RunningJob]] = {}
     parse_hosts = cache(values.names)
     for row in rows:
-        if row[2].startswith(separator):
+        if row[1] in WAITING_STATES or row[2].startswith(separator):
             continue  # It has no nodes.
         job_id, state, cell = row[:3]
         try:

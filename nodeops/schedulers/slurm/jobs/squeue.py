@@ -27,6 +27,10 @@ ENDED_STATES = frozenset(
         *("PREEMPTED", "BOOT_FAIL", "DEADLINE", "OUT_OF_MEMORY", "REVOKED"),
     }
 )
+# A job in one of these holds no node. If slurmctld restarted during its requeue, squeue still shows the old ones.
+WAITING_STATES = frozenset(
+    {"PENDING", "REQUEUED", "REQUEUE_FED", "REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT"}
+)
 _COMMON_OPTIONS = ("--all", "--local", "--noheader", "--noconvert", "--sort=i")
 _EXCLUSION = re.compile(r"^(\S+) (\S+)$", re.MULTILINE)
 # The columns of a JobTable. Each is a tuple of squeue's fields.
