@@ -110,7 +110,9 @@ def check_ledger(machines, readings, lost):
                 near = [each for each in its if each.started < after.until and before.until < each.stopped]
                 raise Violation("ledger wrong", f"{where}, not {least:.2f} to {most:.2f} s, for {near}")
             cost = after.cost.get(pool, 0) - before.cost.get(pool, 0)
-            if not math.isclose(cost, booked * POOLS[pool].price / 3600 if booked else 0, abs_tol=1e-6):
+            per_second = POOLS[pool].price / 3600 if booked else 0
+            # Sums that come back from Redis lose any part that is under a millionth of an hour.
+            if not math.isclose(cost, booked * per_second, abs_tol=1e-6 + _ROUNDING_SECONDS * per_second):
                 raise Violation("ledger wrong", f"{where}, at a cost of {cost}")
 
 
