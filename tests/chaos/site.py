@@ -77,7 +77,9 @@ class ChaosSite:
         return None
 
     def insist(self, method, path):
-        return self.within(120, lambda: self.ask(method, path), 0.3)
+        status = self.within(120, lambda: self.ask(method, path), 0.3)
+        assert status, f"the API did not answer {method} {path} in two minutes"
+        return status
 
     def machines_on(self):
         return self.cluster.power.machines()

@@ -70,9 +70,8 @@ def save_bad_settings(site, rng):
 
     with site.settings.editing:
         good, before = file.read_text(), refusals()
-        file.write_text(
-            rng.choice((good[:-20], f"{good}no_such_key = 1\n", good.replace('"lab"', '"other"')))
-        )
+        # Each must be bad for a process that starts just now, too. Another valid name for the cluster would not be.
+        file.write_text(rng.choice((good[:-20], f"{good}no_such_key = 1\n", good.replace('"lab"', '"l/b"'))))
         try:
             return site.within(_WAIT_SECONDS, lambda: refusals() > before, 0.5)
         finally:
