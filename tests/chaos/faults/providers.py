@@ -28,10 +28,12 @@ def cloud_is_full(site, rng):
     cloud = site.cloud
 
     def run_out():
-        if rng.random() < 0.5:
-            cloud.quota = len(cloud.instances)
-        else:
-            cloud.out_of_stock = set(rng.sample(cloud.zones, rng.choice((1, 2))))
+        # Between two requests. In the middle of one, the fake would make a machine and yet refuse, as EC2 never does.
+        with cloud.lock:
+            if rng.random() < 0.5:
+                cloud.quota = len(cloud.instances)
+            else:
+                cloud.out_of_stock = set(rng.sample(cloud.zones, rng.choice((1, 2))))
 
     try:
         return _strikes(site, "no room", run_out)

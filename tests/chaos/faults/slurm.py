@@ -50,8 +50,10 @@ def restart_slurmctld(site, rng):
     """Slurm itself loses a job that it is launching as it stops, so launches are held off for that moment."""
 
     def all_launched():
-        rows = map(str.split, site.slurm("squeue", "-h", "-t", "R,CF", "-o", "%i %P").splitlines())
-        return all(has_begun(site, job) for job, pool in rows if POOLS[pool].demand == "queue")
+        """Under power saving, a job whose nodes have no machine yet is not about to be launched."""
+        rows = map(str.split, site.slurm("squeue", "-h", "-t", "R,CF", "-o", "%i %N").splitlines())
+        on = site.machines_on()
+        return all(has_begun(site, job) for job, nodes in rows if on.issuperset(nodes.split(",")))
 
     with _partitions_down(site):
         if not site.within(5, all_launched, 0.3):
