@@ -81,7 +81,7 @@ class Slurm:
             # Without DRAIN, a running node that is set DOWN can return to service and take another job.
             set_state(updates, "DRAIN", [node for node in nodes if not node.drained], reason)
             set_state(updates, "DOWN", [node for node in nodes if node.busy or not node.down], reason)
-            self._jobs.lift_requeue_delay({job.id for node in nodes for job in node.jobs if job.requeueable})
+            self._jobs.lift_requeue_delay(job for node in nodes for job in node.jobs if job.requeueable)
 
     def prepare_power_off(self, nodes: Sequence[SchedulerNode]) -> set[str]:
         """Slurm's drain is enough."""
@@ -114,8 +114,8 @@ class Slurm:
             power_saving_mode.power_down_asap(updates, nodes, reason)
 
     def requeue(self, nodes: Sequence[SchedulerNode], reason: str) -> None:
-        jobs = {job.id for node in nodes for job in node.jobs}
-        self._jobs.leave_reason(jobs, reason)
+        jobs = [job for node in nodes for job in node.jobs]
+        self._jobs.leave_reason({job.id for job in jobs}, reason)
         with updating_nodes(self._commands, "power down") as updates:
             power_saving_mode.force_power_down(updates, nodes)
             self._jobs.lift_requeue_delay(jobs)

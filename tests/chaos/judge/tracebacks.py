@@ -8,6 +8,7 @@ from tests.chaos.judge.records import Violation
 # A regular expression over a cause -> why it does no harm, and is not ours to mend.
 UNDERSTOOD = {
     r"WorkerLostError: .*\(SIGKILL\)": "Celery reports that the run has killed a child in mid-task",
+    r"Reject: \(OperationalError.*:retry$": "Celery could not send a retry to Redis; the lease brings that work back",
 }
 
 _START = "Traceback (most recent call last):"

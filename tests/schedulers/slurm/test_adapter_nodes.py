@@ -1,6 +1,7 @@
 """Reading and changing nodes, on a real Slurm."""
 
 import os
+import signal
 import time
 
 import pytest
@@ -234,3 +235,18 @@ def test_a_requeued_job_holds_no_node_although_slurm_still_names_its_old_ones():
         rig.update("NodeName=n1", "State=DOWN", "Reason=preempted")
         slurm.wait(lambda: slurm.job_state(job) == "PENDING")
         assert [node.jobs for node in rig.adapter.read().nodes.values()] == [(), ()]
+
+
+def test_a_launch_that_times_out_on_a_dead_node_does_not_end_the_jobs_next_run():
+    conf = ["SchedulerParameters=batch_sched_delay=0,sched_interval=1"]
+    with rig_of(
+        ["NodeName=n1 RealMemory=1000 Weight=1", "NodeName=n2 RealMemory=1000 Weight=2"], conf
+    ) as rig:
+        slurm = rig.slurm
+        slurm.start_node("n1"), slurm.start_node("n2")
+        os.kill(slurm.pid("n1"), signal.SIGSTOP)
+        job = slurm.submit("echo began >> runs; sleep 5", "--requeue", f"--chdir={slurm.dir}")
+        slurm.wait(lambda: slurm.job_state(job) == "RUNNING")
+        rig.adapter.evict(rig.nodes("n1"), "dead")
+        slurm.wait(lambda: slurm.job_state(job) == "COMPLETED", 60)
+        assert (slurm.dir / "runs").read_text() == "began\n"

@@ -1,13 +1,14 @@
 """The few changes that nodeops makes to jobs."""
 
+import math
 import re
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from nodeops.errors import SchedulerError
 from nodeops.host.expiry import refuse_if_late
-from nodeops.model import OUR_MARK
+from nodeops.model import OUR_MARK, RunningJob
 from nodeops.model.jobs import job_number
 from nodeops.model.users import one_sentence
 from nodeops.schedulers.slurm.cluster.config import Config
@@ -20,6 +21,7 @@ _JOB_ID = re.compile(r"[0-9]+(?:[_+][0-9]+)?")
 _PART_ID = re.compile(r"[0-9]+(?:[_+][0-9]+|_\[[0-9,-]+\])?")
 _LONGEST_LIST = 100_000  # Linux takes no argument above 128 KiB
 _COMPLETING_WAIT_SECONDS = 3
+_MESSAGE_TIMEOUTS_PER_LAUNCH = 3  # one to connect, one for the reply, and one to spare
 
 
 class JobWriter:
@@ -78,19 +80,33 @@ class JobWriter:
         if "PENDING" in self._states(job).values():
             raise SchedulerError(f"job {job} is still pending: {result.error_message}")
 
-    def lift_requeue_delay(self, jobs: set[str]) -> None:
+    def lift_requeue_delay(self, requeued: Iterable[RunningJob]) -> None:
         """Slurm makes a requeued job wait two minutes. If this fails, those minutes are all that is lost."""
+        jobs_by_id = {job.id: job for job in requeued}
+        jobs = set(jobs_by_id)
         deadline = time.monotonic() + _COMPLETING_WAIT_SECONDS
         while jobs:
             states = {job: state for job, state in self._states().items() if job in jobs}
             if pending := [job for job, state in states.items() if state == "PENDING"]:
-                script = "".join(f"update JobId={job} StartTime=now\n" for job in pending)
-                self._commands.attempt("scontrol", stdin=script)
+                lines = (
+                    f"update JobId={job} StartTime={self._next_start(jobs_by_id[job])}\n" for job in pending
+                )
+                self._commands.attempt("scontrol", stdin="".join(lines))
             # A job that also ran on other nodes is pending only once those have cleaned up.
             jobs = {job for job, state in states.items() if state == "COMPLETING"}
             if not jobs or time.monotonic() > deadline:
                 return
             time.sleep(0.2)
+
+    def _next_start(self, job: RunningJob) -> str:
+        """Now, unless Slurm may still be trying to launch the job's last run.
+
+        Slurm gives a job a node that has just died, and we requeue the job. It starts again elsewhere. Then the first
+        launch times out, and Slurm requeues the job for that, which ends its new run.
+        """
+        longest_launch = _MESSAGE_TIMEOUTS_PER_LAUNCH * self._read_config().message_timeout
+        left = min(math.ceil(job.started_at + longest_launch - time.time()), longest_launch)
+        return f"now+{left}" if left > 0 and not job.configuring else "now"
 
     def _states(self, job: str = "") -> dict[str, str]:
         return read_states(self._commands, self._read_config(), job)
