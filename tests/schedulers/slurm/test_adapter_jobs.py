@@ -4,6 +4,7 @@ import getpass
 import time
 
 import pytest
+from msgspec.structs import replace
 
 from nodeops.model import Gres, JobNames, RunningJob
 from tests.schedulers.slurm.rig import rig_of
@@ -116,21 +117,24 @@ def test_a_drain_lets_a_job_run_on_and_admit_undoes_it(rig):
 
 
 @pytest.mark.parametrize("options", ["-N1", "-N2", "-a1-4 -c4", "-n1 : -n1"])
-def test_evicted_jobs_want_nodes_again_at_once(rig, options):
+def test_evicted_jobs_want_nodes_again_long_before_slurms_two_minutes(rig, options):
     job = rig.slurm.submit("sleep 600", *options.split())
     wait_for(lambda: rig.node("n1").jobs)
     rig.adapter.drain(rig.nodes(), "force")
     rig.adapter.evict(rig.nodes("n1"), "force")
     wait_for(lambda: not rig.node("n1").busy, 5)
     assert (rig.node("n1").drained, rig.node("n1").our_reason) == (True, "force")
-    wait_for(lambda: rig.wanted(job) and not rig.adapter.read().queue.blocked, 10)
+    # It has only just started, so it waits for three times MessageTimeout.
+    wait_for(lambda: rig.wanted(job) and not rig.adapter.read().queue.blocked, 30)
 
 
-def test_a_job_on_a_dead_node_is_evicted_too(rig):
+def test_a_job_that_has_run_for_a_while_on_a_dead_node_wants_a_node_again_at_once(rig):
     job = rig.running("-wn2")
     rig.slurm.stop_node("n2")
     assert rig.adapter.answering(rig.nodes()) == {"n1"}
-    rig.adapter.evict(rig.nodes("n2"), "vanished")
+    node = rig.node("n2")
+    earlier = replace(node.jobs[0], started_at=node.jobs[0].started_at - 60)
+    rig.adapter.evict([replace(node, jobs=(earlier,))], "vanished")
     wait_for(lambda: not rig.node("n2").busy and rig.wanted(job), 5)
     rig.slurm.start_node("n2")
 
