@@ -63,6 +63,9 @@ def test_a_preempted_job_is_requeued_and_falls_back_to_on_demand_when_spot_has_r
     job = cluster.occupy()
     victim = node_of(cluster, job)
     assert victim.startswith("spot")
+    # A job that has only just started would wait for three times MessageTimeout, and sure1 might go idle meanwhile.
+    old_enough_at = cluster.store.now() + 9
+    cluster.wait(lambda: cluster.store.now() > old_enough_at)
 
     cloud.out_of_stock = {cloud.types[0]}
     cloud.preempt(victim)
