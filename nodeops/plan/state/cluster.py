@@ -112,6 +112,11 @@ class Cluster:
             found += [record for name, record in records.items() if name not in pool_of]
         return found
 
+    def count_machines(self, record: NodeRecord) -> int:
+        """A list may show a machine that we do not know of, or lack one that we have just asked for."""
+        listed = self.lists.by_node.get(record.name)
+        return len(listed) if listed else int(self.may_be_on(record))
+
     def may_be_on(self, record: NodeRecord) -> bool:
         """Whether the node has a machine, by our record or by the scheduler.
 

@@ -28,7 +28,7 @@ class PoolUsage(Struct):
 def count_usage(cluster: Cluster) -> dict[str, PoolUsage]:
     """By pool, including pools that have left the settings while their machines stay on."""
     usage = {name: _usage_of_steady_nodes(cluster, name) for name in cluster.settings.pools}
-    listed, pool_of = cluster.lists.by_node, cluster.settings.pool_of
+    pool_of = cluster.settings.pool_of
     blacklisted = State.BLACKLISTED
     for record in cluster.records_except_steady():
         name, machine = record.name, record.machine
@@ -36,8 +36,7 @@ def count_usage(cluster: Cluster) -> dict[str, PoolUsage]:
             continue
         pool = usage.get(record.pool) or usage.setdefault(record.pool, PoolUsage())
         pool.states[record.state] += 1
-        # A list may show a machine that we do not know of, or lack one that we have just asked for.
-        count = len(listed[name]) if name in listed else int(cluster.may_be_on(record))
+        count = cluster.count_machines(record)
         pool.paid += count
         if record.shutdown and record.kept_until:
             pool.kept = name

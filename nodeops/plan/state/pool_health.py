@@ -234,7 +234,7 @@ def _guess_quota(cluster: Cluster, pool: str, launch: str, refused: int) -> int:
     records = [cluster.records[name] for name in cluster.settings.pools[pool].nodes]
     accepted = [each for each in records if each.machine is None or each.machine.accepted]
     # As in `PoolUsage.accepted`. If this came out lower, the quota would at once be forgotten as outgrown.
-    count = sum(len(cluster.lists.by_node.get(each.name, ())) or cluster.may_be_on(each) for each in accepted)
+    count = sum(cluster.count_machines(each) for each in accepted)
     if any(each.machine and each.has_machine and each.machine.launch == launch for each in accepted):
         return count
     return count + refused // 2
