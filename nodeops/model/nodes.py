@@ -167,6 +167,11 @@ class SchedulerNode(Struct, frozen=True, omit_defaults=True, gc=False, rename=_S
         return self.allocated or bool(self.jobs)
 
     @property
+    def job_has_just_ended(self) -> bool:
+        """Its last job ended between the read of the nodes and that of the jobs, so it only seems busy."""
+        return self.allocated and not self.jobs and not self.stuck_completing
+
+    @property
     def has_spot_notice(self) -> bool:
         return self.drained and self.our_reason == SPOT_NOTICE_REASON
 

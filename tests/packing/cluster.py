@@ -12,6 +12,7 @@ from nodeops.model import (
     JobGroup,
     Processors,
     Queue,
+    RunningJob,
     SchedulerNode,
     Shape,
 )
@@ -66,7 +67,8 @@ class Cluster:
     def set(self, names, tier, booted_for="", why_not="", **state):
         for name in names.split():
             old = self.offers[name]
-            node = SchedulerNode(name, old.node.hardware, allocated=bool(state.get("used_cpus")), **state)
+            busy = {"allocated": True, "jobs": (RunningJob("running"),)} if state.get("used_cpus") else {}
+            node = SchedulerNode(name, old.node.hardware, **(busy | state))
             self.offers[name] = Offer(node, old.pool, tier, why_not, booted_for)
         return self
 

@@ -54,7 +54,7 @@ def timed_nodes(
 
 def _seconds_until_empty(offer: Offer, taken_for: float, rules: WideJobRules) -> float:
     node, seconds = offer.node, taken_for
-    if node.allocated and not node.jobs:
+    if node.busy and not (node.jobs or node.job_has_just_ended):
         return NO_TIME_LIMIT
     for job in node.jobs:
         left = (job.ends_at or job.started_at + NO_TIME_LIMIT) - rules.now

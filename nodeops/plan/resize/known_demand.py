@@ -127,7 +127,8 @@ def _as_a_queue(cluster: Cluster, soon: list[LaterJobs], turn_at: Mapping[str, f
 def _as_at(time: float, offer: Offer) -> Offer:
     """Its node is empty by then, if all its jobs reach their time limits before."""
     node = offer.node
-    if not node.jobs or not all(0 < job.ends_at <= time for job in node.jobs):
+    jobs_end_in_time = node.jobs and all(0 < job.ends_at <= time for job in node.jobs)
+    if not (jobs_end_in_time or node.job_has_just_ended):
         return offer
     return replace(
         offer, node=replace(node, allocated=False, jobs=(), used_cpus=0, used_memory_mb=0, used_gres=())

@@ -31,7 +31,7 @@ from nodeops.schedulers.slurm.commands import Commands, admin_level
 from nodeops.schedulers.slurm.jobs.active_jobs import ActiveJobs
 from nodeops.schedulers.slurm.jobs.demand import ClusterInfo
 from nodeops.schedulers.slurm.jobs.job_names import pending_job_names
-from nodeops.schedulers.slurm.jobs.node_usage import with_usage_from_squeue
+from nodeops.schedulers.slurm.jobs.node_usage import AllocatedToNoJob, with_usage_from_squeue
 from nodeops.schedulers.slurm.jobs.recent_jobs import recent_jobs
 from nodeops.schedulers.slurm.jobs.request_details import DetailsFinder
 from nodeops.schedulers.slurm.jobs.running_jobs import jobs_by_node
@@ -77,6 +77,7 @@ class Reader:
         self._details = DetailsFinder(commands)
         self._restrictions = NodeRestrictions()
         self._restrictions_expire = 0.0
+        self._allocated_to_no_job = AllocatedToNoJob()
 
     def read(self) -> SchedulerView:
         config = self.config()
@@ -93,6 +94,7 @@ class Reader:
             self._read_partitions()
             self._refresh_restrictions(config)
         nodes = self._nodes(texts, config, reservations, table)
+        nodes |= self._allocated_to_no_job.stuck(nodes, config, time.monotonic())
         restarted_at = self._restarted_at(config, nodes.values())
         if has_pending:
             now = time.time()

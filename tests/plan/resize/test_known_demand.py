@@ -113,6 +113,12 @@ def test_a_busy_node_counts_if_its_job_must_have_ended_by_then():
     assert (boots(30), boots(300)) == ({"a": 3}, {})
 
 
+@pytest.mark.parametrize(("is_stuck", "boots"), [(False, {}), (True, {"a": 1})])
+def test_so_does_one_whose_job_ended_during_the_read(is_stuck, boots):
+    scene = Scene().busy("a0").node("a0", jobs=(), stuck_completing=is_stuck)
+    assert beginning_in(scene, 100, jobs(1)).run().boots == boots
+
+
 @pytest.mark.parametrize(("limit", "boots"), [(60, 1), (2 * HOUR, 0)])
 def test_it_gets_a_wide_jobs_node_only_if_it_would_end_before_that_jobs_turn(limit, boots):
     scene = beginning_in(Scene(a={"size": 4}).busy("a0", HOUR), 100, jobs(1, limit=limit))

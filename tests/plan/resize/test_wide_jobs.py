@@ -2,7 +2,7 @@
 
 import pytest
 
-from nodeops.model import SCHEDULER, Hardware, Hold, Poll, SchedulerNode
+from nodeops.model import SCHEDULER, Hardware, Hold, Poll, RunningJob, SchedulerNode
 from tests.packing.cluster import job
 from tests.plan.scene import HOUR, Scene, jobs
 
@@ -70,6 +70,12 @@ def test_a_short_job_passes_a_long_one_that_is_otherwise_the_same():
 def test_a_job_without_a_time_limit_is_never_backfilled_not_even_behind_another():
     assert not crowded(ends_in=0).run(jobs(nodes=4) + jobs(1)).started
     assert crowded(ends_in=0).run(jobs(nodes=4) + jobs(1, limit=100 * HOUR)).boots == {"a": 1}
+
+
+@pytest.mark.parametrize(("is_stuck", "boots"), [(False, 0), (True, 1)])
+def test_a_node_whose_job_ended_during_the_read_does_not_put_the_turn_off(is_stuck, boots):
+    scene = crowded().busy("a1").node("a1", jobs=(), stuck_completing=is_stuck)
+    assert len(scene.run(jobs(nodes=4) + jobs(1, limit=2 * HOUR)).started) == boots
 
 
 def test_its_turn_comes_with_the_nodes_that_fall_free_first():
@@ -191,7 +197,8 @@ def test_a_job_that_misses_three_turns_has_no_more_until_a_resume():
 
 def with_an_unmanaged_node():
     scene = Scene(a={"size": 3, "price_per_hour": 2})
-    scene.nodes["own"] = SchedulerNode("own", Hardware(), up=True, allocated=True, used_cpus=1)
+    running = (RunningJob("running"),)
+    scene.nodes["own"] = SchedulerNode("own", Hardware(), up=True, allocated=True, used_cpus=1, jobs=running)
     return scene.run(jobs(nodes=4) + jobs(1))
 
 

@@ -11,6 +11,26 @@ from nodeops.schedulers.slurm.nodes.hardware import GPU_SLICES
 EPILOG_SECONDS = 10
 
 
+class AllocatedToNoJob:
+    """Finds the nodes that stay allocated although squeue shows no job on them.
+
+    For one read that is usual: the job ended after we read the node. If it lasts, Slurm has the node stuck.
+    """
+
+    def __init__(self) -> None:
+        self._since: dict[str, float] = {}
+
+    def stuck(self, nodes: dict[str, SchedulerNode], config: Config, now: float) -> dict[str, SchedulerNode]:
+        self._since = {
+            name: self._since.get(name, now) for name, node in nodes.items() if node.job_has_just_ended
+        }
+        return {
+            name: replace(nodes[name], stuck_completing=True)
+            for name, since in self._since.items()
+            if now - since > config.kill_wait + EPILOG_SECONDS
+        }
+
+
 def with_usage_from_squeue(
     nodes: dict[str, SchedulerNode], table: JobTable, config: Config, now: float
 ) -> dict[str, SchedulerNode]:

@@ -114,6 +114,20 @@ def test_the_first_read_to_find_a_throttled_array_is_made_again(slurm, monkeypat
     assert allowed_by(view.queue, job).allowed == 1
 
 
+def test_a_node_whose_job_ends_during_a_read_is_stuck_only_if_it_stays_allocated(slurm, monkeypatch):
+    job, adapter = first_task_running(slurm, "throttle"), adapter_of(slurm)
+    adapter.read()
+    while_allocated = reader.read_nodes(adapter._reader._commands)
+    assert read_while_the_task_ends(slurm, adapter, job, monkeypatch).nodes["n1"].job_has_just_ended
+
+    slurm.run("scancel", job)
+    slurm.wait(lambda: not slurm.run("squeue", "-h", "-w", "n1").stdout)
+    monkeypatch.setattr(reader, "read_nodes", lambda _: while_allocated)
+    assert not adapter.read().nodes["n1"].stuck_completing
+    monkeypatch.setattr(node_usage, "EPILOG_SECONDS", -60)
+    assert adapter.read().nodes["n1"].stuck_completing
+
+
 def read_while_the_task_ends(slurm, adapter, job, monkeypatch):
     read_nodes = reader.read_nodes
 
