@@ -63,7 +63,7 @@ class LastPass(Struct, frozen=True, omit_defaults=True):
     known_until: float  # no later pass should learn anything new about the time before this
     listed_at: dict[str, float] = {}  # by provider: when the list that this pass saw began
     rates: dict[str, Rates] = {}
-    lost_since: float = 0  # the last pass that Redis still had, when it last came back out of date
+    lost_since: float = 0  # until when Redis still knew every machine, when it last came back out of date
     # The last pass of an older release. Those added to the sums in Redis themselves.
     older_release_until: float = 0
 

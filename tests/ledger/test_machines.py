@@ -180,6 +180,20 @@ def test_a_machine_is_booked_through_a_loss_of_redis_even_if_every_list_of_the_r
     assert world.total() == about(world.true_total())
 
 
+def test_a_server_that_a_list_lacked_when_redis_was_saved_is_booked_although_it_shows_no_boot_time(start):
+    world = start(site=site("servers"))
+    world.run_job(), world.settle()
+    with patch.object(world.providers["p"], "_list", return_value=[]):
+        assert world.wait(HOUR, until=lambda: world.store.unbooked.machines()[1][0].missing_since)
+        world.wait(TICK)
+        world.back_up()
+        world.wait(TICK)
+    world.restore()
+    with patch("nodeops.ledger.sightings.Sightings._booted_at", return_value=0):
+        world.wait(300), world.settle()
+    assert world.total() == about(world.true_total())
+
+
 def test_the_prices_outlive_a_loss_of_redis_that_comes_before_any_second_is_booked(start):
     world = start()
     world.lose_database(), world.empty_redis()

@@ -78,8 +78,10 @@ def end_lives_at_last_pass(context: Context, fence: str) -> None:
     last, lives = context.store.unbooked.machines()
     if last:
         ended = [replace(life, ended_at=life.ended_at or last.at) for life in lives]
+        # A machine that was missing from a list has an earlier end. That list may have been wrong.
+        lost_since = min([last.at, *(life.ended_at for life in ended)])
         # With no rates, the next pass stores them anew. A change since this data was saved has been lost.
-        last = replace(last, listed_at={}, rates={}, lost_since=last.at)
+        last = replace(last, listed_at={}, rates={}, lost_since=lost_since)
         context.store.unbooked.put_machines(last, [], ended, [], fence)
 
 
