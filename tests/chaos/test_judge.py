@@ -65,6 +65,8 @@ def test_in_a_queue_pool_that_is_so_only_on_a_node_that_an_administrator_has_jus
     jobs.check_jobs([], [], requeued, [("cloud-a", 99)])
     with fails("job killed"):
         jobs.check_jobs([], [], requeued, [("cloud-b", 99), ("cloud-a", 1)])
+    never_launched = [Allocation("7", "NODE_FAIL", ["cloud-a"], 100, 100)]
+    jobs.check_jobs([], [], never_launched, [("cloud-b", 99)])
 
 
 def test_only_a_fence_that_was_never_deleted_counts_as_a_resume():

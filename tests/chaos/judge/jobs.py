@@ -27,20 +27,23 @@ class Machines:
 
     def was_preempted_under(self, allocation):
         """sacct rounds down to whole seconds."""
-        # If Slurm could not launch a job, the record has no length, and may be given the nodes of its next run.
-        nodes = POOLS[allocation.pool].nodes if allocation.start == allocation.end else allocation.nodes
         return any(
             each.preempted and each.stopped < allocation.end + 1
             for time in (allocation.start, allocation.start + 1, allocation.end)
-            for each in self.under(nodes, time)
+            for each in self.under(_possible_nodes(allocation), time)
         )
+
+
+def _possible_nodes(allocation):
+    """If Slurm could not launch a job, the record has no length, and may be given the nodes of its next run."""
+    return POOLS[allocation.pool].nodes if allocation.start == allocation.end else allocation.nodes
 
 
 def _may_get_no_machine(allocation, resumes):
     """Under power saving a job has its nodes before they boot. So it does on a CLOUD node that is resumed while off."""
     pool = POOLS[allocation.pool]
     was_resumed = any(
-        node in allocation.nodes and allocation.start - STALE_AFTER < at < allocation.start + 1
+        node in _possible_nodes(allocation) and allocation.start - STALE_AFTER < at < allocation.start + 1
         for node, at in resumes
     )
     return pool.demand == "scheduler" or (pool.provider == "cloud" and was_resumed)
