@@ -134,6 +134,7 @@ class SchedulerNode(Struct, frozen=True, omit_defaults=True, gc=False, rename=_S
     power: Power | None = None
     power_down_asap: bool = False  # Slurm will power it down once it is empty, and that cannot be cancelled
     power_up_pending: bool = False  # Slurm has been asked to power it up, and has yet to begin
+    not_responding: bool = False  # it is off, and has that flag; see `plan.resize.not_responding`
 
     # Only in Mode.QUEUE
     cloud: CloudState | None = None  # None unless slurm.conf says State=CLOUD

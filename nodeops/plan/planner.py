@@ -48,6 +48,7 @@ from nodeops.plan.resize.keep_alive import apply_keep_alive_rules
 from nodeops.plan.resize.launch_checks import boot_for_launch_checks, reserve_for_launch_checks
 from nodeops.plan.resize.launches import prepare_launches
 from nodeops.plan.resize.make_room import make_room
+from nodeops.plan.resize.not_responding import nodes_to_set_idle
 from nodeops.plan.resize.ready_nodes import keep_ready_nodes
 from nodeops.plan.resize.result import Resized
 from nodeops.plan.resize.scaler import Scaler
@@ -247,6 +248,7 @@ def _resize(
         to_requeue=requests.to_requeue,
         held_back=requests.held_back,
         withheld=withheld,
+        to_set_idle=nodes_to_set_idle(cluster, placement),
         forecasts=ready.forecasts,
         forecast_summaries=ready.summaries,
         counted_jobs=learned.counted,

@@ -151,7 +151,10 @@ def _work_without_machine(
     # An srun that Slurm put on it just before ResumeTimeout would fail, since no boot could end in time.
     if record.name in resized.held_back and (work := mode.work_to_keep_jobs_off(node)):
         return work
-    return mode.work_to_park(record, node, pool, withhold=record.name in resized.withheld)
+    is_withheld = record.name in resized.withheld
+    if record.name in resized.to_set_idle and not is_withheld:
+        return Work.PARK
+    return mode.work_to_park(record, node, pool, withhold=is_withheld)
 
 
 def _work_for_boot(record: NodeRecord, node: SchedulerNode, pool: Pool, mode: ModeRules) -> Work | None:

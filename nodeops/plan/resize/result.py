@@ -25,6 +25,7 @@ class Resized(Struct, frozen=True):
     to_requeue: Mapping[str, str]  # node that it is powering up -> why it gets no machine
     held_back: Set[str]  # nodes that it wants for a job whose earlier boots went unused
     withheld: Mapping[str, str]  # off node that it must not choose -> what would forbid its boot
+    to_set_idle: Set[str]  # off nodes that a job waits for, and that Slurm may have stopped choosing
 
     # By pool, where there is a forecast:
     forecasts: dict[str, Forecast]

@@ -6,7 +6,7 @@ from nodeops.model import (
     Work,
 )
 from nodeops.model.lifecycle import State
-from tests.plan.scene import PowerSavingScene
+from tests.plan.scene import PowerSavingScene, jobs
 
 
 def test_off_nodes_beyond_a_limit_are_withheld_and_come_back():
@@ -24,3 +24,14 @@ def test_a_refused_job_is_requeued_only_once_the_rest_of_the_pool_is_withheld(re
     assert scene.work == {"a1": Work.WITHHOLD, "a2": Work.WITHHOLD}
     assert scene.withhold("a1 a2").run().work == {"a0": Work.REQUEUE}
     assert "says the cloud" in scene["a0"].requeue_reason
+
+
+def test_an_off_node_that_is_not_responding_is_set_idle_once_a_minute_while_a_job_waits_for_it():
+    scene = PowerSavingScene().node("a0 a1 a2", not_responding=True)
+    assert scene.run().work == {}
+    assert scene.run(jobs(1)).work == {"a0": Work.PARK}
+    scene.done("a0").record("a0", written_at=scene.now)
+    assert scene.run(after=30).work == {}
+    assert scene.plan.next_change_at <= scene.now + 30
+    assert scene.run(after=30).work == {"a0": Work.PARK}
+    assert PowerSavingScene().run(jobs(1)).work == {}

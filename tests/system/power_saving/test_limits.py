@@ -53,3 +53,12 @@ def test_off_nodes_are_withheld_at_a_limit_and_what_slips_past_waits_or_is_reque
     cluster.wait_job(batch, "COMPLETED")
     wait_powered_down(cluster, "a1", "a2", "b1", "b2")
     assert cluster.restarts(batch) == 1 and most_at_once(cluster) == 2
+
+
+def test_a_node_that_was_resumed_while_off_runs_a_job_after_a_restart_of_slurmctld(cluster):
+    cluster.wait(lambda: withheld(cluster) == {"a3"})
+    cluster.slurm.run("scontrol", "update", "NodeName=b1", "State=DRAIN", "Reason=repair")
+    cluster.slurm.run("scontrol", "update", "NodeName=b1", "State=RESUME")
+    cluster.slurm.stop_controller()
+    cluster.slurm.start_controller()
+    cluster.wait_job(cluster.slurm.submit("true", "-w", "b1"), "COMPLETED")

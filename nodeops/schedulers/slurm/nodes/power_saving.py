@@ -26,6 +26,7 @@ def with_power_state(
         power=next((power for flag, power in _STAGES if flag in flags), Power.ON),
         power_down_asap="POWER_DOWN" in flags,
         power_up_pending="POWER_UP" in flags,
+        not_responding="POWERED_DOWN" in flags and "NOT_RESPONDING" in flags,
         has_idle_timer=has_finite_timer(
             node.name, node.hardware.partitions, config, partitions, text.suspend_time
         ),

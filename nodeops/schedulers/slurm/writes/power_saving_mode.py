@@ -59,14 +59,13 @@ def _begin_power_down(updates: NodeUpdates, nodes: Sequence[SchedulerNode]) -> N
 
 def _finish_power_down(updates: NodeUpdates, nodes: Sequence[SchedulerNode]) -> None:
     """RESUME ends the wait for SuspendTimeout, but only if the node is already POWERING_DOWN."""
-    off = [node for node in _in_stage(nodes, Power.OFF) if not node.busy]
-    to_resume = [node for node in off if node.down] + _in_stage(nodes, Power.POWERING_DOWN)
-    updates.update(
-        [node.name for node in to_resume], "State=RESUME", done=lacks_flags("DOWN", "POWERING_DOWN")
-    )
+    powering_down = [node.name for node in _in_stage(nodes, Power.POWERING_DOWN)]
+    updates.update(powering_down, "State=RESUME", done=lacks_flags("DOWN", "POWERING_DOWN"))
 
-    to_undrain = [node.name for node in off if node.drained and not node.down]
-    updates.update(to_undrain, "State=UNDRAIN", done=lacks_flags("DRAIN"))
+    # RESUME and UNDRAIN would mark the node NOT_RESPONDING. Slurm refuses IDLE for one that has just got a job.
+    off = [node for node in _in_stage(nodes, Power.OFF) if not node.busy]
+    to_set_idle = [node.name for node in off if node.down or node.drained or node.not_responding]
+    updates.update(to_set_idle, "State=IDLE", done=lacks_flags("DOWN", "DRAIN"))
 
 
 def _in_stage(nodes: Sequence[SchedulerNode], stage: Power) -> list[SchedulerNode]:

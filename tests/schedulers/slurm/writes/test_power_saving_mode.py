@@ -5,7 +5,7 @@ import pytest
 from nodeops.schedulers.slurm import Slurm
 from nodeops.schedulers.slurm.commands import Commands
 from nodeops.settings.schedulers import SlurmSettings
-from tests.schedulers.slurm.rig import rig_of
+from tests.schedulers.slurm.rig import reconfigure, rig_of
 from tests.system.power_saving.saving import CONF, MAIN
 
 pytestmark = pytest.mark.slow
@@ -13,7 +13,7 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(scope="module")
 def rig():
-    with rig_of(["NodeName=c[1-4] CPUs=1 RealMemory=1000 State=CLOUD"], [*CONF, MAIN]) as rig:
+    with rig_of(["NodeName=c[1-6] CPUs=1 RealMemory=1000 State=CLOUD"], [*CONF, MAIN]) as rig:
         rig.adapter = Slurm(SlurmSettings(conf=rig.slurm.conf_path), rig.slurm.node_names)
         yield rig
 
@@ -52,3 +52,22 @@ def test_a_job_waits_on_while_its_node_is_powered_up_again(rig):
     rig.adapter.wake_again(rig.nodes("c4"))
     rig.slurm.wait(lambda: not rig.node("c4").power_up_pending)
     assert rig.node("c4").is_powering_up and rig.slurm.job_state(job) == "CONFIGURING"
+
+
+def test_a_node_that_was_withheld_gets_a_job_after_a_reconfigure(rig):
+    rig.adapter.withhold(rig.nodes("c5"), "withheld")
+    rig.adapter.park(rig.nodes("c5"), "withheld")
+    assert not (rig.node("c5").drained or rig.node("c5").our_reason)
+    reconfigure(rig.slurm)
+    job = rig.slurm.submit("true", "-w", "c5")
+    rig.slurm.wait(lambda: rig.slurm.job_state(job) == "CONFIGURING")
+
+
+def test_a_job_that_comes_just_before_its_node_is_set_idle_keeps_it(rig):
+    rig.update("NodeName=c6", "State=DOWN", "Reason=nodeops: off")
+    nodes = rig.nodes("c6")
+    rig.adapter.park(nodes, "withheld")
+    job = rig.slurm.submit("true", "--no-requeue", "-w", "c6")
+    rig.slurm.wait(lambda: rig.slurm.job_state(job) == "CONFIGURING")
+    rig.adapter.park(nodes, "withheld")
+    assert rig.node("c6").allocated and rig.slurm.job_state(job) == "CONFIGURING"
