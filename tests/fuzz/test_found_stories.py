@@ -69,3 +69,14 @@ def test_a_wide_job_may_count_on_an_idle_node_whose_pool_has_left_the_settings(s
     world.submit(nodes=2)
     world.wait_for("booting")
     assert world.nodes_in("booting") == ["a0"]
+
+
+def test_no_pass_is_skipped_while_a_budget_runs_out_for_an_idle_machine_beside_a_busy_one(start):
+    pool = Pool(size=2, price=2, spare_nodes=1, replace="drain")
+    world = start(Site(pools={"a": pool}, scheduler="oar", budget=0.6))
+    world.submit(seconds=7200)
+    world.wait(15)
+    world.ask("recycle", "a0")
+    world.wait(60)
+    world.ask("cancel", "a0")
+    world.finish()

@@ -115,6 +115,9 @@ def _look_again(cluster: Cluster, cap: Balance, jobs_wait: bool) -> None:
     below = [each for each in thresholds if each <= cap.left]
     if price and below:
         cluster.look_again_at(now + (cap.left - max(below)) / price)
+    # Idle machines are stopped at some poll among these last few; which one depends on their share of the price.
+    if 0 <= cap.left < price * cap.stop_seconds:
+        cluster.look_again_at(now)
 
 
 def _price_in_no_pool(cluster: Cluster, cap: Balance) -> float:
