@@ -72,7 +72,8 @@ def _with_blacklist_entry(
     record = record.but(blacklist=None)
     if entry is None:
         return record
-    if record.state is State.OFF and entry.kind is BlacklistKind.WONT_STOP:
+    # Without a pool, a machine would have no provider to ask about it.
+    if record.state is State.OFF and entry.kind is BlacklistKind.WONT_STOP and record.pool:
         return _with_machine_that_will_not_stop(record, entry, now)
     is_on_and_held = record.state is not State.OFF and record.hold_in_force(now)
     if entry.kind is BlacklistKind.WONT_START and not is_on_and_held:
@@ -85,6 +86,8 @@ def blacklisted(record: NodeRecord, entry: BlacklistEntry, settings: Settings, n
     record = record.but(blacklist=entry, start_asked_by="")
     if record.state is State.OFF:
         return record.moved(State.BLACKLISTED, entry.since, entry.reason)
+    if record.name not in settings.pool_of:
+        return record  # its machine is left alone
     earlier = record.shutdown
     if earlier and (earlier.was_asked_for or record.state is not State.DRAINING):
         return record  # it stops anyway, and then goes on the blacklist

@@ -106,10 +106,11 @@ def _restore(context: Context, older: OperatorState, newer: OperatorState, now: 
     names = set(newer.admin_reasons)
     for each in (older, newer):
         names.update(each.holds, each.cancel_holds, each.lifted_holds, each.blacklist)
+    # Also those that are in no pool now: their holds and blacklist entries must be there if they are put back.
     store.records.update(
-        sorted(names & pool_of.keys()),
+        sorted(names),
         lambda old: Move(old, with_operator_state(old, older, newer, context.settings, now)),
-        lambda name: NodeRecord(name, pool_of[name], since=now),
+        lambda name: NodeRecord(name, pool_of.get(name, ""), since=now),
         fence,
     )
     store.passes.put_planner_state(with_unused_boots(store.passes.planner_state(), newer.unused_boots), fence)

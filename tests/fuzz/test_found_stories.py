@@ -1,5 +1,7 @@
 """Stories that the random search has found to break a promise."""
 
+import pytest
+
 from tests.fuzz.site import Pool, Site
 
 
@@ -79,4 +81,19 @@ def test_no_pass_is_skipped_while_a_budget_runs_out_for_an_idle_machine_beside_a
     world.ask("recycle", "a0")
     world.wait(60)
     world.ask("cancel", "a0")
+    world.finish()
+
+
+@pytest.mark.parametrize("verb", ["hold", "blacklist"])
+@pytest.mark.parametrize("loss", ["restore", "empty_redis"])
+def test_an_operators_request_outlasts_a_loss_of_data_while_its_node_is_in_no_pool(start, verb, loss):
+    world = start(Site(pools={"a": Pool(), "b": Pool()}))
+    world.wait(15)
+    world.back_up()
+    world.ask(verb, "a0")
+    world.wait(60)
+    world.edit_pool("a", left_out=1)
+    getattr(world, loss)()
+    world.wait(600)
+    world.edit_pool("a", left_out=0)
     world.finish()

@@ -4,7 +4,7 @@ import pytest
 import redis
 from msgspec.structs import replace
 
-from nodeops.model import MachineRecord, Move
+from nodeops.model import BlacklistEntry, BlacklistKind, MachineRecord, Move
 from nodeops.model.lifecycle import State
 from nodeops.model.planner_state import FailedTries, PlannerState, UnusedBoots
 from nodeops.requests.nodes import Requests
@@ -12,18 +12,23 @@ from nodeops.settings import settings_from
 from nodeops.steps import recovery
 from nodeops.steps.context import Context
 from nodeops.steps.reconcile import reconcile
-from nodeops.store import PASS
+from nodeops.store import PASS, OperatorState
+
+
+def new_host(redis_url, state_dir, nodes="n[1-4]"):
+    table = {
+        "cluster": "lab",
+        "redis_url": redis_url,
+        "state_dir": str(state_dir),
+        "providers": {"rack": {"type": "command", "start": ["true"], "stop": ["true"]}},
+        "pools": {"small": {"provider": "rack", "nodes": nodes}},
+    }
+    return Context(settings_from(table))
 
 
 @pytest.fixture
 def hosts(redis_url, tmp_path):
-    table = {
-        "cluster": "lab",
-        "redis_url": redis_url,
-        "providers": {"rack": {"type": "command", "start": ["true"], "stop": ["true"]}},
-        "pools": {"small": {"provider": "rack", "nodes": "n[1-4]"}},
-    }
-    return [Context(settings_from(table | {"state_dir": str(tmp_path / name)})) for name in "ab"]
+    return [new_host(redis_url, tmp_path / name) for name in "ab"]
 
 
 def ann(host):
@@ -148,3 +153,45 @@ def test_a_mirror_that_comes_after_the_rebuilding_still_blacklists_a_busy_node(h
     record = a.store.records.all()["n1"]
     assert (record.state, operator_state(a)[1]) == (State.DRAINING, {"n1"})
     assert (record.shutdown.by, record.shutdown.force) == ("ann", False)
+
+
+def without_n1_and_n2(host):
+    return new_host(host.settings.redis_url, host.settings.state_dir, nodes="n[3-4]")
+
+
+def test_a_node_that_is_in_no_pool_during_a_loss_is_still_held_or_blacklisted_when_it_is_put_back(hosts):
+    host = hosts[0]
+    ann(host).hold(["n1"])
+    ann(host).blacklist(["n2"])
+    reconcile(host)
+    lose_data(host)
+    smaller = without_n1_and_n2(host)
+    reconcile(smaller)
+    reconcile(smaller)
+
+    reconcile(host)
+    records = host.store.records.all()
+    assert operator_state(host) == ({"n1"}, {"n2"}, set())
+    assert (records["n2"].pool, records["n2"].state) == ("small", State.BLACKLISTED)
+
+
+def test_a_late_mirror_does_not_drain_a_node_that_has_left_its_pool(hosts):
+    a, b = hosts
+    reconcile(b)
+    ann(a).blacklist(["n1"])
+    reconcile(a)
+    lose_data(a)
+    reconcile(b)
+    b.store.records.update(
+        ["n1"], lambda old: Move(old, replace(old, state=State.BUSY, machine=MachineRecord(1.0)))
+    )
+    reconcile(without_n1_and_n2(a))
+    assert (a.store.records.all()["n1"].state, operator_state(a)[1]) == (State.BUSY, {"n1"})
+
+
+def test_no_machine_is_made_up_for_a_node_in_no_pool_whose_machine_would_not_stop(hosts):
+    host = hosts[0]
+    entry = BlacklistEntry(BlacklistKind.WONT_STOP, 1.0, "would not stop")
+    host.store.mirror.write(OperatorState(blacklist={"n1": entry}, at=1.0))
+    reconcile(without_n1_and_n2(host))
+    assert not any(record.machine for record in host.store.records.all().values())
