@@ -325,9 +325,16 @@ class World:
         raise BrokenPromise("starved", f"{wide.id} has been overtaken for an hour")
 
     def _has_its_turn_kept(self, job):
-        """nodeops does that only where it chooses all the nodes that the job could use."""
+        """nodeops does that only where it chooses all the nodes that the job could use.
+
+        Nor does it if the job must have cheaper nodes than the busy ones to be within `max_price`. The manual says so.
+        """
         site = self.site
-        modes = {site.mode_of(node) for node in site.nodes if site.fits(node, job.pool, job.cpus)}
+        fitting = [node for node in site.nodes if site.fits(node, job.pool, job.cpus)]
+        prices = sorted(site.pool_of(node).price for node in fitting)
+        if site.max_price is not None and sum(prices[-job.nodes :]) > site.max_price:
+            return False
+        modes = set(map(site.mode_of, fitting))
         return modes <= set(QUEUE_MODES) and site.could_run(job.pool, job.nodes, job.cpus)
 
     def _stop_faults(self):
