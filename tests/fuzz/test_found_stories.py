@@ -110,3 +110,10 @@ def test_other_jobs_run_once_a_job_that_holds_nodes_beyond_a_shared_limit_is_can
     world.submit(pool="b", cpus=2)
     assert world.wait(600, until=lambda: "max_price_per_hour 2" in world.service.plan.notes.get("b0", ""))
     world.finish()
+
+
+def test_the_pass_after_the_price_of_a_removed_type_is_forgotten_is_not_skipped(start):
+    world = start(Site(pools={"a": Pool(price=0, fallbacks=1)}, budget=0))
+    world.wait(30)
+    world.edit_pool("a", fallbacks=0)
+    world.finish()
