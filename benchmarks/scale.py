@@ -1,8 +1,9 @@
 """The whole service beside a real slurmctld of 10,000 nodes and 50,000 pending jobs, with a fake GCE.
 
-python -m benchmarks.scale [--nodes 10000] [--jobs 50000] [--burst 5000] [--seconds 120]
+python -m benchmarks.scale [--nodes 10000] [--jobs 50000] [--burst 5000] [--seconds 120] [--whole-jobs]
 
-Submitting the jobs takes several minutes.
+Submitting the jobs takes several minutes. The pools have `split_jobs = true`, unless you give --whole-jobs. Then each
+multi-node job has a launch of its own, as it has by default, and GCE's limit on bulk inserts sets the pace of the burst.
 """
 
 import argparse
@@ -92,7 +93,7 @@ def burst(cluster: Cluster, count: int) -> Iterator[Figure]:
     with _cancelling(cluster) as cancels:
         began = time.monotonic()
         operator.resume()
-        cluster.wait(lambda: len(cluster.cloud.made) >= count, 300)
+        cluster.wait(lambda: len(cluster.cloud.made) >= count, 1800)
     yield f"seconds until {count} machines were asked for", cluster.cloud.made[count - 1].born - began, 10
     yield f"the slowest of {len(cancels)} cancels meanwhile, in ms", 1000 * max(cancels), 100
     yield "their median", 1000 * statistics.median(cancels), 100
@@ -117,6 +118,9 @@ def figures(options: argparse.Namespace) -> Iterator[Figure]:
     with large_cluster(options.nodes, jobs=0) as cluster:
         yield from idle(cluster, options.seconds)
     with large_cluster(options.nodes, options.jobs) as cluster:
+        cluster.configure(
+            {f"pools.{pool}.split_jobs": not options.whole_jobs for pool in cluster.settings.pools}
+        )
         yield from crowded(cluster, options.burst, options.seconds)
 
 
@@ -189,6 +193,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     for name, default in (("nodes", 10_000), ("jobs", 50_000), ("burst", 5000), ("seconds", 120)):
         parser.add_argument(f"--{name}", type=int, default=default)
+    parser.add_argument("--whole-jobs", action="store_true")
     met = True
     for what, figure, most in figures(parser.parse_args()):
         met &= figure <= most
