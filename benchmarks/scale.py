@@ -3,7 +3,7 @@
 python -m benchmarks.scale [--nodes 10000] [--jobs 50000] [--burst 5000] [--seconds 120] [--whole-jobs]
 
 Submitting the jobs takes several minutes. The pools have `split_jobs = true`, unless you give --whole-jobs. Then each
-multi-node job has a launch of its own, as it has by default, and GCE's limit on bulk inserts sets the pace of the burst.
+multi-node job has a launch of its own, as by default, and GCE's limit on bulk inserts sets the pace of the burst.
 """
 
 import argparse
