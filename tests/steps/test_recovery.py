@@ -139,8 +139,8 @@ def test_an_administrators_reason_outlives_redis_since_slurm_may_have_overwritte
     assert host.store.records.all()["n1"].admin_reason == "fan"
 
 
-def test_a_mirror_that_comes_after_the_rebuilding_still_blacklists_a_busy_node(hosts):
-    a, b = hosts
+def host_with_a_late_mirror(a, b):
+    """Only its mirror has n1 blacklisted. The other host has rebuilt the records, and n1 is busy."""
     reconcile(b)
     ann(a).blacklist(["n1"])
     reconcile(a)
@@ -149,6 +149,11 @@ def test_a_mirror_that_comes_after_the_rebuilding_still_blacklists_a_busy_node(h
     b.store.records.update(
         ["n1"], lambda old: Move(old, replace(old, state=State.BUSY, machine=MachineRecord(1.0)))
     )
+    return a
+
+
+def test_a_mirror_that_comes_after_the_rebuilding_still_blacklists_a_busy_node(hosts):
+    a = host_with_a_late_mirror(*hosts)
     reconcile(a)
     record = a.store.records.all()["n1"]
     assert (record.state, operator_state(a)[1]) == (State.DRAINING, {"n1"})
@@ -176,15 +181,7 @@ def test_a_node_that_is_in_no_pool_during_a_loss_is_still_held_or_blacklisted_wh
 
 
 def test_a_late_mirror_does_not_drain_a_node_that_has_left_its_pool(hosts):
-    a, b = hosts
-    reconcile(b)
-    ann(a).blacklist(["n1"])
-    reconcile(a)
-    lose_data(a)
-    reconcile(b)
-    b.store.records.update(
-        ["n1"], lambda old: Move(old, replace(old, state=State.BUSY, machine=MachineRecord(1.0)))
-    )
+    a = host_with_a_late_mirror(*hosts)
     reconcile(without_n1_and_n2(a))
     assert (a.store.records.all()["n1"].state, operator_state(a)[1]) == (State.BUSY, {"n1"})
 
