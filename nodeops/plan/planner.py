@@ -60,6 +60,7 @@ from nodeops.plan.resize.withhold import room_kept_for_scheduler, withhold_beyon
 from nodeops.plan.state import pool_health
 from nodeops.plan.state.cluster import Cluster
 from nodeops.plan.state.limits import count_usage
+from nodeops.plan.state.machine_types import look_again_if_a_price_is_forgotten
 from nodeops.plan.state.replaceable import OutdatedByPool
 from nodeops.plan.state.steady_nodes import SteadyNodes
 from nodeops.plan.stray_machines import follow_stray_machines
@@ -123,6 +124,7 @@ def plan(snapshot: Snapshot, settings: Settings, now: float, steady: SteadyNodes
     never_run = (*(job for wait in impossible for job in wait.jobs), *snapshot.scheduler.queue.impossible)
     held_back = count_held_back(cluster, caps, resized.over_budget, never_run)
     budgets = report_budgets(cluster, balances, held_back, jobs_wait=bool(waiting))
+    look_again_if_a_price_is_forgotten(cluster, {name: each.types for name, each in usage.items()})
 
     moves = cluster.moves()
     summary = summarise(cluster, usage, waiting, placement.used, next_change_at(cluster, moves))

@@ -40,10 +40,6 @@ def summarise(
         )
         for name, pool in cluster.settings.pools.items()
     }
-    type_prices = type_prices_to_remember(cluster, {name: each.types for name, each in usage.items()})
-    # This pass still knew the price of a type that is now forgotten. Without it, a pool may be free of any budget.
-    if any(type_prices.get(pool, {}) != known for pool, known in cluster.prices.of_types.items()):
-        next_change_at = min(next_change_at, cluster.now)
     return Summary(
         at=cluster.now,
         nodes={state: sum(each.states[state] for each in usage.values()) for state in _STATES},
@@ -54,7 +50,7 @@ def summarise(
         alerts=tuple(cluster.messages.alerts),
         nodes_wanted=_nodes_wanted(cluster, for_jobs),
         next_change_at=None if next_change_at == math.inf else next_change_at,
-        type_prices=type_prices,
+        type_prices=type_prices_to_remember(cluster, {name: each.types for name, each in usage.items()}),
     )
 
 

@@ -39,3 +39,10 @@ def type_prices_to_remember(
         if prices:
             remembered[name] = prices
     return remembered
+
+
+def look_again_if_a_price_is_forgotten(cluster: Cluster, types_on: Mapping[str, Mapping[str, int]]) -> None:
+    """This pass still knew that price, and the next will not. Without it, a pool may be free of any budget."""
+    remembered = type_prices_to_remember(cluster, types_on)
+    if any(remembered.get(pool, {}) != known for pool, known in cluster.prices.of_types.items()):
+        cluster.look_again_at(cluster.now)
