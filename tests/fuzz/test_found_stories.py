@@ -117,3 +117,14 @@ def test_the_pass_after_the_price_of_a_removed_type_is_forgotten_is_not_skipped(
     world.wait(30)
     world.edit_pool("a", fallbacks=0)
     world.finish()
+
+
+def test_a_wide_job_runs_in_the_end_although_its_dearer_nodes_use_up_max_price(start):
+    pools = {"a": Pool(price=2), "b": Pool(size=3, cpus=2, price=2), "c": Pool(size=3, price=1)}
+    world = start(Site(pools=pools, max_price=4, budget=0.2))
+    world.submit(pool="a", begin_in=200)
+    wide = world.submit(nodes=3, begin_in=200)
+    world.submit()
+    world.wait(300)
+    world.finish()
+    assert wide.started_at

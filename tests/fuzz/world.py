@@ -322,20 +322,24 @@ class World:
             if self.wait(HOUR / 3, until=has_started):
                 return
             self._answer_alerts()
-        raise BrokenPromise("starved", f"{wide.id} has been overtaken for an hour")
+        # The crowd's jobs come and go, so one moment does not tell.
+        if not self.wait(300, until=lambda: has_started() or self._busy_nodes_use_up_max_price(wide)):
+            raise BrokenPromise("starved", f"{wide.id} has been overtaken for an hour")
 
     def _has_its_turn_kept(self, job):
-        """nodeops does that only where it chooses all the nodes that the job could use.
-
-        Nor does it if the job must have cheaper nodes than the busy ones to be within `max_price`. The manual says so.
-        """
+        """nodeops does that only where it chooses all the nodes that the job could use."""
         site = self.site
-        fitting = [node for node in site.nodes if site.fits(node, job.pool, job.cpus)]
-        prices = sorted(site.pool_of(node).price for node in fitting)
-        if site.max_price is not None and sum(prices[-job.nodes :]) > site.max_price:
-            return False
-        modes = set(map(site.mode_of, fitting))
+        modes = {site.mode_of(node) for node in site.nodes if site.fits(node, job.pool, job.cpus)}
         return modes <= set(QUEUE_MODES) and site.could_run(job.pool, job.nodes, job.cpus)
+
+    def _busy_nodes_use_up_max_price(self, job):
+        """Even the cheapest nodes that the job lacks would be over the limit. The manual says that it then waits."""
+        site = self.site
+        busy = {node for each in self.scheduler.jobs for node in each.placed_on}
+        fitting = [node for node in site.nodes if site.fits(node, job.pool, job.cpus)]
+        fitting.sort(key=lambda node: (node not in busy, site.pool_of(node).price))
+        price = sum(site.pool_of(node).price for node in busy.union(fitting[: job.nodes]))
+        return site.max_price is not None and price > site.max_price
 
     def _stop_faults(self):
         self.machines.failure, self.machines.image, self.machines.short_types = None, "good", ()
