@@ -1,9 +1,8 @@
 """The whole service beside a real slurmctld of 10,000 nodes and 50,000 pending jobs, with a fake GCE.
 
-python -m benchmarks.scale [--nodes 10000] [--jobs 50000] [--burst 5000] [--seconds 120] [--whole-jobs]
+python -m benchmarks.scale [--nodes 10000] [--jobs 50000] [--burst 5000] [--seconds 120]
 
-Submitting the jobs takes several minutes. The pools have `split_jobs = true`, unless you give --whole-jobs. Then each
-multi-node job has a launch of its own, as by default, and GCE's limit on bulk inserts sets the pace of the burst.
+Submitting the jobs takes several minutes.
 """
 
 import argparse
@@ -118,9 +117,6 @@ def figures(options: argparse.Namespace) -> Iterator[Figure]:
     with large_cluster(options.nodes, jobs=0) as cluster:
         yield from idle(cluster, options.seconds)
     with large_cluster(options.nodes, options.jobs) as cluster:
-        cluster.configure(
-            {f"pools.{pool}.split_jobs": not options.whole_jobs for pool in cluster.settings.pools}
-        )
         yield from crowded(cluster, options.burst, options.seconds)
 
 
@@ -193,7 +189,6 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     for name, default in (("nodes", 10_000), ("jobs", 50_000), ("burst", 5000), ("seconds", 120)):
         parser.add_argument(f"--{name}", type=int, default=default)
-    parser.add_argument("--whole-jobs", action="store_true")
     met = True
     for what, figure, most in figures(parser.parse_args()):
         met &= figure <= most

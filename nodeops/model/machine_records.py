@@ -19,6 +19,7 @@ class MachineRecord(Struct, frozen=True, omit_defaults=True, gc=False, rename={"
     # Its start
     zones: ZoneChoice = ZoneChoice()
     awaits_others: bool = False  # it is not to be sent yet; see `plan.resize.launches`
+    refused_launch: str = ""  # the key of one that its job shared with others; the job now gets its own
     launch: str = ""  # the key of its launch, stored before the provider is called
     sent_at: float = 0  # the last call that may have made it
     replayed: bool = False  # that call was not the first

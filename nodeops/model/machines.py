@@ -113,3 +113,4 @@ class Launch(Struct, frozen=True, omit_defaults=True):
     provider: str = ""  # the pool's at that time; empty if an older release stored it
     whole: bool = False  # the job needs all these machines in one zone, so a part of them is of no use
     zones: ZoneChoice = ZoneChoice()
+    shared: bool = False  # it is whole, but for several jobs; see `steps.orders`

@@ -13,6 +13,7 @@ from nodeops.host.expiry import Expiry
 from nodeops.model import Launch, NodeRecord
 from nodeops.model.lifecycle import ON, State
 from nodeops.providers import TRANSIENT, CallResult
+from nodeops.rules.boot_phases import final_refusal
 from nodeops.rules.shutdowns import why_paused
 from nodeops.rules.zones import is_for_whole_job
 from nodeops.settings.providers import ProviderBase
@@ -103,22 +104,22 @@ def _drop_nodes_of_other_launches(batch: Batch, key: str) -> None:
 
 
 def _new_launch(batch: Batch, key: str) -> Launch:
-    """The nodes of one order have the same zones and type. Only an older release's can be for several jobs."""
+    """The nodes of one order have the same zones and type."""
     pool = batch.order.pool
     machines = [record.machine for record in batch.remaining.values() if record.machine]
     first = machines[0]
-    is_whole = all(
-        each.job == first.job and is_for_whole_job(batch.settings, pool, each) for each in machines
-    )
+    is_whole = all(is_for_whole_job(batch.settings, pool, each) for each in machines)
+    is_shared = is_whole and len({(each.job, each.task) for each in machines}) > 1
     return Launch(
         key,
         pool,
         tuple(batch.remaining),
         batch.pool.launch_with_type(first.fallback_type),
-        job=first.job if is_whole else "",
+        job=first.job if is_whole and not is_shared else "",
         provider=batch.pool.provider,
         whole=is_whole,
         zones=first.zones,
+        shared=is_shared,
     )
 
 
@@ -190,7 +191,10 @@ def _send(batch: Batch, launch: Launch) -> Order | None:
         is_only_try = record.name in first_tries and record.machine.sent_at == sent_at
         if is_only_try and record.name in may_leave:
             return _as_never_sent(record, result, settings, now)
-        return _with_result(record.but(called_at=now), result, now)
+        record = _with_result(record.but(called_at=now), result, now)
+        if launch.shared and final_refusal(record, settings):
+            return _for_own_launch(record, launch, now)
+        return record
 
     command.end(with_result)
     if launch.whole and unsent:
@@ -240,6 +244,12 @@ def _as_never_sent(record: NodeRecord, result: CallResult, settings: ProviderBas
     else:
         why = ""  # no error: a large rack is switched on a few servers at a time
     return _with_boot_timer_restarted(record.with_machine(launch="", sent_at=0, start_error=why), now)
+
+
+def _for_own_launch(record: NodeRecord, refused: Launch, now: float) -> NodeRecord:
+    """Back in BootPhase.UNSENT. A zone or a quota that is too small for all the jobs may have room for this one."""
+    unsent = record.with_machine(launch="", sent_at=0, failure=None, start_error="")
+    return _with_boot_timer_restarted(unsent.with_machine(refused_launch=refused.key), now)
 
 
 def _with_boot_timer_restarted(record: NodeRecord, now: float) -> NodeRecord:

@@ -23,10 +23,15 @@ def without_unfinished_creates(
 
 def _is_unfinished(listed: Machine, record: NodeRecord) -> bool:
     machine = record.machine
-    if machine is None or machine.launch != listed.launch or machine.accepted:
+    if machine is None or record.state is not State.BOOTING:
+        return False
+    # A list that began during the rollback of a shared launch may end after the node has left that launch.
+    if machine.refused_launch and machine.refused_launch == listed.launch:
+        return True
+    if machine.launch != listed.launch or machine.accepted:
         return False
     # If no worker is following the create, or it gets no answer, only the list can tell of the machine.
-    if record.state is not State.BOOTING or record.work is not Work.START or machine.start_error:
+    if record.work is not Work.START or machine.start_error:
         return False
     # Even a running machine is taken back, if the rest of its job does not fit.
     return listed.status is Status.PENDING or machine.together

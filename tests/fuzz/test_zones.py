@@ -1,6 +1,7 @@
 """A multi-node job and the zones of a cloud, through the whole service on a simulated clock."""
 
 import random
+from collections import Counter
 
 import pytest
 
@@ -63,6 +64,43 @@ def test_each_of_several_jobs_needs_only_its_own_room(cloud, mode):
     world = cloud(mode, dict.fromkeys(ZONES, 2))
     jobs = [world.submit(nodes=2, seconds=3600) for _ in range(3)]
     assert world.wait(300, until=lambda: all(job.started_at for job in jobs))
+
+
+def burst_of_ten_jobs(cloud, mode, room, all_or_none=True):
+    world = cloud(mode, room, all_or_none=all_or_none, size=20)
+    return world, [world.submit(nodes=2, seconds=3600) for _ in range(10)]
+
+
+@each_mode
+def test_the_jobs_of_a_burst_share_one_launch(cloud, mode):
+    world, jobs = burst_of_ten_jobs(cloud, mode, {})
+    assert [zones_of(world, job, within=300) for job in jobs] == [[A, A]] * 10
+    assert len({machine.launch for machine in world.machines.all}) == 1
+
+
+@each_mode
+def test_the_jobs_of_a_burst_that_no_zone_can_hold_go_one_by_one_with_no_backoff(cloud, mode):
+    world, jobs = burst_of_ten_jobs(cloud, mode, {A: 7, B: 7, C: 8})
+    assert world.wait(300, until=lambda: all(job.started_at for job in jobs))
+    assert sorted(Counter(machine.zone for machine in world.machines.all).items()) == [(A, 6), (B, 6), (C, 8)]
+    assert not world.service.plan.summary.pools["a"].health.failed_at
+    world.finish()
+
+
+@pytest.mark.parametrize("mode", MODES[1:])
+def test_a_job_of_which_a_shared_launch_made_only_a_part_still_gets_one_zone(cloud, mode):
+    world, jobs = burst_of_ten_jobs(cloud, mode, {A: 7}, all_or_none=False)
+    assert all(len(set(zones_of(world, job))) == 1 for job in jobs)
+    world.finish()
+
+
+@each_mode
+@pytest.mark.parametrize("failure", ["over quota", "out of capacity", "denied"])
+def test_a_burst_that_is_refused_job_by_job_too_is_reported_and_runs_later(cloud, mode, failure):
+    world, _ = burst_of_ten_jobs(cloud, mode, {})
+    world.machines.failure = failure
+    assert world.wait(300, until=lambda: world.service.plan.summary.alerts)
+    world.finish()
 
 
 @pytest.mark.parametrize("mode", MODES[:2])

@@ -51,9 +51,9 @@ def context_with(provider, launch, redis_url, tmp_path):
     return context
 
 
-def order_boots(context, together):
+def order_boots(context, together, job_of=lambda name: "7"):
     def ordered(old):
-        machine = MachineRecord(0, job="7", together=together)
+        machine = MachineRecord(0, job=job_of(old.name), together=together)
         return Move(old, replace(old, state=State.BOOTING, machine=machine).ordered(Work.START))
 
     stored = context.store.records.update(NODES, ordered, lambda name: NodeRecord(name, "a"))
@@ -106,6 +106,34 @@ def test_a_launch_is_kept_for_days_only_while_a_node_awaits_its_outcome(
     with redis.Redis.from_url(redis_url) as client:
         (key,) = client.keys("*:launch:*")
         assert (client.ttl(key) > 86400) if is_kept else (0 < client.ttl(key) <= 600)
+
+
+@pytest.mark.parametrize(
+    ("kinds", "goes_alone"),
+    [
+        ([FailureKind.OUT_OF_CAPACITY], True),
+        ([FailureKind.DENIED], True),
+        ([FailureKind.OUTCOME_UNKNOWN, FailureKind.OVER_QUOTA], True),
+        ([FailureKind.OUTCOME_UNKNOWN, FailureKind.DENIED], False),  # the first call may have made them
+    ],
+)
+def test_the_jobs_of_a_refused_shared_launch_go_alone_only_if_it_surely_made_nothing(
+    context, monkeypatch, kinds, goes_alone
+):
+    monkeypatch.setattr("nodeops.steps.orders._MOST_JOBS_LAUNCHED_APART", 1)
+    results = iter(CallResult(failed=dict.fromkeys(NODES, Failure(kind, "no"))) for kind in kinds)
+    monkeypatch.setattr(Context, "provider", lambda *_: SimpleNamespace(start=lambda *_: next(results)))
+    order = order_boots(context, together=True, job_of=lambda name: name)
+    for _ in kinds:
+        with suppress(TryAgain):
+            start(context, order)
+
+    records = context.store.records.get(NODES).values()
+    assert {(each.machine.may_exist, bool(each.machine.failure)) for each in records} == {
+        (not goes_alone,) * 2
+    }
+    again = orders_for([each.ordered(Work.START) for each in records], context.settings)
+    assert len(again) == (len(NODES) if goes_alone else 1)
 
 
 def test_an_ec2_launch_that_is_throttled_once_it_has_a_group_goes_on_with_it(

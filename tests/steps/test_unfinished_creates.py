@@ -21,6 +21,9 @@ from nodeops.store import Store
         (Status.PENDING, {"start_error": "no reply"}, {}, True),
         (Status.PENDING, {}, {"work": None}, True),
         (Status.PENDING, {}, {"state": State.DRAINING}, True),
+        (Status.RUNNING, {"launch": "", "refused_launch": "key"}, {"work": None}, False),
+        (Status.DYING, {"launch": "a later one", "accepted": True, "refused_launch": "key"}, {}, False),
+        (Status.RUNNING, {"launch": "a later one", "refused_launch": "key"}, {"state": State.BUSY}, True),
     ],
 )
 def test_a_machine_is_left_out_only_while_a_worker_follows_a_create_that_may_be_rolled_back(

@@ -21,7 +21,7 @@ from nodeops.plan.observe.taken_back import count_as_lack_of_capacity, was_taken
 from nodeops.plan.state import boot_times, pool_health
 from nodeops.plan.state.cluster import Cluster
 from nodeops.plan.state.lost_machines import is_past_missing_timeout, why_lost
-from nodeops.rules.boot_phases import START_RETRY_SECONDS, boot_phase
+from nodeops.rules.boot_phases import START_RETRY_SECONDS, boot_phase, final_refusal
 from nodeops.rules.joining import has_joined, has_registered, joined_state
 from nodeops.rules.modes import mode_of
 from nodeops.rules.spot import BEING_TAKEN_BACK, has_notice
@@ -42,7 +42,7 @@ def observe_boots(cluster: Cluster, booting: list[NodeRecord]) -> set[str]:
         phase = boot_phase(record, node, pool)
         if phase is BootPhase.UNSENT and not node.admin_action:
             unsent.append(record)
-        elif refusal := _final_refusal(cluster, record):
+        elif refusal := final_refusal(record, cluster.settings.provider_of(record.pool)):
             refused[record.pool, refusal].append(record)
         else:
             under_way.append((record, phase))
@@ -88,20 +88,6 @@ def _join(cluster: Cluster, record: NodeRecord, node: SchedulerNode) -> None:
     cluster.move(record, joined_state(node)[0], reason, start_asked_by="", failed_at=0, power_request=None)
     pool_health.count_join(cluster, record.pool)
     boot_times.count_boot(cluster, record)
-
-
-def _final_refusal(cluster: Cluster, record: NodeRecord) -> FailureKind | None:
-    """How the provider refused the start, if that proves that there is no machine."""
-    machine = record.machine
-    assert machine is not None
-    if machine.failure is None:
-        return None
-    if machine.reported or not cluster.settings.provider_of(record.pool).is_cloud:
-        return None  # a power command that failed may have switched the server on all the same
-    # The first call makes the machine and its reply is lost. Then the credentials expire, and the replay is denied.
-    if machine.replayed and machine.failure.kind in (FailureKind.DENIED, FailureKind.REJECTED):
-        return None
-    return machine.failure.kind
 
 
 def _follow_scheduler(cluster: Cluster, record: NodeRecord, node: SchedulerNode, phase: BootPhase) -> bool:

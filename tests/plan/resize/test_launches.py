@@ -1,5 +1,7 @@
 """Which boots go to the cloud together. `tests/fuzz/test_zones.py` follows them from there."""
 
+import pytest
+
 from nodeops.model import Cause, FailureKind, Hold, Power, Work
 from nodeops.steps.orders import orders_for
 from tests.packing.cluster import job
@@ -11,6 +13,11 @@ class ThreeZones(Cloud):
 
     def zone_count(self, launch):
         return 3
+
+
+class InBulk(ThreeZones):
+    creates_in_bulk = True
+    batch_size = 7
 
 
 def launches(scene):
@@ -34,6 +41,27 @@ def test_a_job_is_one_launch_however_small_the_providers_batches_are():
 def test_each_task_of_an_array_is_a_launch_of_its_own():
     scene = Scene(ThreeZones).run([job(nodes=3, count=2)])
     assert sorted(map(len, launches(scene))) == [3, 3]
+
+
+@pytest.mark.parametrize(
+    ("provider", "launch", "count", "sizes"),
+    [
+        (InBulk, {}, 9, [2] * 9),
+        (InBulk, {}, 10, [2, 6, 6, 6]),
+        (InBulk, {"placement_group_size": 2}, 10, [2] * 10),
+        (ThreeZones, {}, 10, [2] * 10),
+    ],
+)
+def test_the_jobs_of_a_large_burst_share_launches_where_the_cloud_creates_in_bulk(
+    provider, launch, count, sizes
+):
+    scene = Scene(provider, a={"size": 20, "launch": launch}).run([job(nodes=2, count=count)])
+    assert sorted(map(len, launches(scene))) == sizes
+
+
+def test_no_job_is_divided_between_shared_launches_and_no_single_machine_joins_one():
+    scene = Scene(InBulk, a={"size": 40}).run([job(nodes=8), job(nodes=3, count=10), job()])
+    assert sorted(map(len, launches(scene))) == [1, 6, 6, 6, 6, 6, 8]
 
 
 def test_a_pool_that_may_split_jobs_launches_them_in_batches():
