@@ -110,6 +110,10 @@ class Promises:
         self.drained_by_hand.discard(node)
         self._powered_down.update(self._world.machines.existing(node))
 
+    def note_drain_erased_unread(self, node):
+        """Slurm then shows just what it would have shown without that drain. The manual says so."""
+        self.drained_by_hand.discard(node)
+
     def note_late_change(self):
         """It may overwrite a drain that came after nodeops's read. The manual says so."""
         self._world.reached["a change landed late"] += 1

@@ -68,6 +68,8 @@ class Slurm(Scheduler):
         }
         self.prolog_works = True
         self._reservations, self._lease_ends_at = (), 0
+        # Nodes on which an administrator has replaced our reason for a failed boot since the last poll.
+        self._unread_over_failed_boots = set()
 
     # What Slurm does by itself
 
@@ -99,6 +101,8 @@ class Slurm(Scheduler):
             self.throw_off(node.name, by_nodeops=False)
         if node.stage == POWERED_DOWN:
             node.reason = ""  # even if the node stays drained
+            if node.name in self._unread_over_failed_boots:
+                self.world.promises.note_drain_erased_unread(node.name)
         node.stage, node.last_busy = ON, self.world.now
 
     def _return_to_service(self, node):
@@ -240,6 +244,8 @@ class Slurm(Scheduler):
     # What an administrator does
 
     def drain_by_hand(self, name):
+        if self.nodes[name].reason.startswith(OURS + "shutdown (failed boot)"):
+            self._unread_over_failed_boots.add(name)
         self._drain(self.nodes[name], ADMINS, by_nodeops=False)
 
     def resume_by_hand(self, name):
@@ -271,6 +277,7 @@ class Slurm(Scheduler):
     # What nodeops reads
 
     def view(self):
+        self._unread_over_failed_boots.clear()
         return SchedulerView(
             {name: self.show(name) for name in self.nodes},
             self._queue(),

@@ -128,3 +128,19 @@ def test_a_wide_job_runs_in_the_end_although_its_dearer_nodes_use_up_max_price(s
     world.wait(300)
     world.finish()
     assert wide.started_at
+
+
+@pytest.mark.parametrize("is_read", [True, False])
+def test_a_drain_of_a_failed_boot_that_registers_late_is_kept_if_a_poll_has_read_it(start, is_read):
+    pools = {"a": Pool(), "b": Pool(mode="power saving", size=2, max_nodes=1, keep_failed=600)}
+    world = start(Site(pools=pools, p="servers"))
+    world.next_machines("boots late")
+    world.submit()
+    world.wait(1500)
+    world.drain_by_hand("b1")
+    if is_read:
+        world.service.poll()
+        world.make_pass()
+    world.wait(60)
+    assert world.scheduler.has_admins_drain("b1") == is_read
+    world.finish()
