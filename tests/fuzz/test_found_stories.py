@@ -99,16 +99,18 @@ def test_an_operators_request_outlasts_a_loss_of_data_while_its_node_is_in_no_po
     world.finish()
 
 
-def test_other_jobs_run_once_a_job_that_holds_nodes_beyond_a_shared_limit_is_cancelled(start):
-    pools = {
-        "a": Pool(mode="power saving", size=3, price=2),
-        "b": Pool(mode="power saving", size=2, cpus=2, price=1),
-    }
-    world = start(Site(pools=pools, max_price=2))
+@pytest.mark.parametrize(("scheduler", "mode"), [("slurm", "power saving"), ("oar", "queue")])
+def test_other_jobs_run_once_a_job_that_holds_nodes_beyond_a_shared_limit_is_cancelled(
+    start, scheduler, mode
+):
+    pools = {"a": Pool(mode, size=3, price=2), "b": Pool(mode, size=2, cpus=2, price=1)}
+    world = start(Site(pools, scheduler, max_price=2))
     world.submit(nodes=3)
     world.wait(30)
     world.submit(pool="b", cpus=2)
-    assert world.wait(600, until=lambda: "max_price_per_hour 2" in world.service.plan.notes.get("b0", ""))
+    assert world.wait(
+        600, until=lambda: "exceed max_price_per_hour 2" in str(world.service.plan.summary.alerts)
+    )
     world.finish()
 
 

@@ -15,7 +15,7 @@ from tests.fuzz.promises import BrokenPromise, Promises
 from tests.fuzz.providers import Cloud, Machines, Switch
 from tests.fuzz.scheduler import Job
 from tests.fuzz.service import Service, WorkerKilled
-from tests.fuzz.site import QUEUE_MODES, STALE_AFTER, pool_name
+from tests.fuzz.site import QUEUE_MODES, STALE_AFTER
 from tests.fuzz.slurm import Slurm
 from tests.fuzz.steady_nodes import planning_both_ways
 
@@ -370,14 +370,8 @@ class World:
     def _answer_alerts(self):
         """The operator does what the alerts and the manual ask, and nothing that they do not."""
         plan = self.service.plan
-        # OAR keeps planning a job that a limit shared by several pools forbids, and its nodes stay on meanwhile.
-        for job in (
-            self.scheduler.pending() if self.site.scheduler == "oar" and len(self.site.pools) > 1 else ()
-        ):
-            if not self.site.could_run(job.pool, job.nodes, job.cpus):
-                self.scheduler.end(job)
         for job in list(self.scheduler.jobs):
-            if self._holds_nodes_beyond_a_shared_limit(job):
+            if any(f"job {job.id} cannot start on" in alert.text for alert in plan.summary.alerts):
                 self.scheduler.end(job)
         if plan.summary.alerts:
             self.resume()
@@ -392,11 +386,6 @@ class World:
             # If Slurm erases our reason while Redis has lost its data, our drain is taken for an administrator's.
             if self.promises.has_lost_data and self.scheduler.has_admins_drain(node):
                 self.resume_by_hand(node)
-
-    def _holds_nodes_beyond_a_shared_limit(self, job):
-        """Slurm's power saving keeps giving a job nodes of several pools, although no choice is within the limits."""
-        spans_pools = len({pool_name(node) for node in job.placed_on}) > 1
-        return spans_pools and not job.started_at and not self.site.could_run(job.pool, job.nodes, job.cpus)
 
     def _what_is_left(self):
         if machines := self.machines.existing():

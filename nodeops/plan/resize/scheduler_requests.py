@@ -11,6 +11,7 @@ from nodeops.plan.budgets.balance import seconds_left
 from nodeops.plan.budgets.caps import Refusal
 from nodeops.plan.resize.result import Needed
 from nodeops.plan.resize.scaler import Scaler
+from nodeops.plan.resize.shared_limits import alert_if_over_shared_limit
 from nodeops.plan.state.cluster import Cluster
 from nodeops.rules.boot_phases import START_RETRY_SECONDS
 from nodeops.rules.modes import mode_of
@@ -56,6 +57,7 @@ def boot_requested_nodes(scaler: Scaler, hold_back: HoldBack) -> AnsweredRequest
         ):
             answered.to_requeue.update(_refuse(cluster, records, obstacle))
             answered.refused.update(record.name for record in records)
+            alert_if_over_shared_limit(cluster, job, nodes_of_job)
         elif refusal := _commit_to_budgets(scaler, records):
             answered.to_requeue.update(_refuse(cluster, records, refusal.reason.removeprefix("waits for ")))
             if job:

@@ -11,7 +11,7 @@ from nodeops.model import (
 )
 from nodeops.model.lifecycle import State
 from nodeops.rules.boot_phases import START_RETRY_SECONDS
-from tests.plan.scene import REQUEUED_TOO_OFTEN, SRUN, OarScene, PowerSavingScene, jobs
+from tests.plan.scene import REQUEUED_TOO_OFTEN, SRUN, OarScene, PowerSavingScene, Scene, jobs
 
 
 def test_the_same_power_on_request_twice_is_one_boot():
@@ -77,3 +77,23 @@ def test_a_refused_job_that_may_not_be_requeued_is_tried_again_during_the_pools_
     scene = PowerSavingScene().wake("a0", job).run().answer(["a0"], FailureKind.OUT_OF_CAPACITY).run()
     assert scene.withhold("a1 a2").run().work == {}
     assert scene.run(after=START_RETRY_SECONDS).work == {"a0": Work.START}
+
+
+@pytest.mark.parametrize(
+    ("limits", "named"),
+    [
+        ({"max_nodes": 2}, "max_nodes 2"),
+        ({"max_price_per_hour": 2.5}, "max_price_per_hour 2.5"),
+        ({"max_nodes": 3, "max_price_per_hour": 3}, None),  # it only waits for the other job
+    ],
+)
+def test_a_job_whose_nodes_exceed_a_limit_that_their_pools_share_raises_an_alert(limits, named):
+    pool = {"size": 2, "demand": "scheduler", "price_per_hour": 1}
+    scene = Scene(a=pool, b=pool, limits=limits).busy("b1").node("b1", power=Power.ON)
+    waiting = {"power": Power.POWERING_UP, "allocated": True, "jobs": (SRUN,)}
+    scene.node("a0 a1 b0", down=False, our_reason="", **waiting).run([])
+    assert scene.started == []
+    if named:
+        assert f"cannot start on a[0-1],b0, which together exceed {named}," in scene.alerts["stuck"]
+    else:
+        assert "stuck" not in scene.alerts

@@ -1,6 +1,7 @@
 """The main job on each cloud, with real Slurm. The tests of one cloud share a cluster and run in order."""
 
 import json
+import re
 
 import pytest
 
@@ -64,7 +65,10 @@ def test_a_preempted_job_is_requeued_and_falls_back_to_on_demand_when_spot_has_r
     victim = node_of(cluster, job)
     assert victim.startswith("spot")
     # A job that has only just started would wait for three times MessageTimeout, and sure1 might go idle meanwhile.
-    old_enough_at = cluster.store.now() + 9
+    message_timeout = re.search(
+        r"MessageTimeout += (\d+)", cluster.slurm.run("scontrol", "show", "config").stdout
+    )
+    old_enough_at = cluster.store.now() + 3 * int(message_timeout[1])
     cluster.wait(lambda: cluster.store.now() > old_enough_at)
 
     cloud.out_of_stock = {cloud.types[0]}
