@@ -35,6 +35,7 @@ class AlertKind(StrEnum):
 
     # Jobs and money
     STUCK_JOB = "stuck"
+    SHARED_LIMIT = "shared limit"  # a job has nodes of several pools that together exceed it
     UNUSED_BOOTS = "unused boots"
     WASTE = "waste"
     MAINTENANCE = "maintenance"  # empty machines cost money under a reservation for maintenance

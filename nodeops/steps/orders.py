@@ -1,14 +1,14 @@
 """Sorts the work that a pass has ordered into batches, one for each message.
 
-A multi-node job has a launch of its own, so that any zone with room for that job will do. But a cloud takes only a
-few launches at a time, and hundreds would take minutes. So the jobs of a large burst first try to share launches.
+A multi-node job has a launch of its own, so that any zone with room for that job will do. But GCE takes only a
+few launches at a time, and hundreds would take minutes. So there the jobs of a large burst first try to share launches.
 If one of those is refused, `start_machines` marks its boots, and each job then gets its own after all.
 """
 
 from collections import defaultdict
 from collections.abc import Iterable
 
-from nodeops.model import MachineRecord, NodeRecord, Work
+from nodeops.model import NodeRecord, Work
 from nodeops.rules.zones import is_for_whole_job
 from nodeops.settings import Settings
 from nodeops.steps.batch import Order
@@ -37,40 +37,43 @@ def _launch_group(record: NodeRecord, settings: Settings) -> object:
         return None
     if machine.launch:
         return machine.launch
-    is_whole = is_for_whole_job(settings, record.pool, machine)
-    if is_whole and not _may_share_launch(record, machine, settings):
-        return machine.zones, machine.fallback_type, machine.job, machine.task
-    return machine.zones, machine.fallback_type, is_whole
-
-
-def _may_share_launch(record: NodeRecord, machine: MachineRecord, settings: Settings) -> bool:
-    if machine.refused_launch or record.is_in_launch_check:
-        return False
-    has_placement_groups = settings.pools[record.pool].launch.get("placement_group_size")
-    return settings.provider_of(record.pool).creates_in_bulk and not has_placement_groups
+    return machine.zones, machine.fallback_type, is_for_whole_job(settings, record.pool, machine)
 
 
 def _batches(work: Work, group: list[NodeRecord], settings: Settings) -> list[list[NodeRecord]]:
     pool, machine = group[0].pool, group[0].machine
+    if work is Work.START and machine and is_for_whole_job(settings, pool, machine):
+        return [group] if machine.launch else _batches_of_whole_jobs(group, settings)
     calls_provider = work in (Work.START, Work.SHUT_DOWN)
     size = settings.provider_of(pool).batch_size if calls_provider else _SCHEDULER_WRITE_BATCH
-    if work is Work.START and machine and is_for_whole_job(settings, pool, machine):
-        return [group] if machine.launch else _batches_of_whole_jobs(group, size)
     return [group[start : start + size] for start in range(0, len(group), size)]
 
 
-def _batches_of_whole_jobs(group: list[NodeRecord], size: int) -> list[list[NodeRecord]]:
-    """No job is divided, so one that is wider than `size` has a larger batch, to itself."""
+def _batches_of_whole_jobs(group: list[NodeRecord], settings: Settings) -> list[list[NodeRecord]]:
+    """No job is divided, so one that is wider than `batch_size` has a larger batch, to itself."""
     jobs: dict[tuple[str, int], list[NodeRecord]] = defaultdict(list)
     for record in group:
         assert record.machine is not None
         jobs[record.machine.job, record.machine.task].append(record)
     if len(jobs) <= _MOST_JOBS_LAUNCHED_APART:
         return list(jobs.values())
-    batches: list[list[NodeRecord]] = []
-    for records in jobs.values():
-        if batches and len(batches[-1]) + len(records) <= size:
-            batches[-1] += records
+
+    size = settings.provider_of(group[0].pool).batch_size
+    apart: list[list[NodeRecord]] = []
+    shared: list[list[NodeRecord]] = []
+    for boots in jobs.values():
+        if not all(_may_share_launch(record, settings) for record in boots):
+            apart.append(boots)
+        elif shared and len(shared[-1]) + len(boots) <= size:
+            shared[-1] += boots
         else:
-            batches.append(records)
-    return batches
+            shared.append(boots)
+    return apart + shared
+
+
+def _may_share_launch(record: NodeRecord, settings: Settings) -> bool:
+    assert record.machine is not None
+    if record.machine.refused_launch or record.is_in_launch_check:
+        return False
+    has_placement_groups = settings.pools[record.pool].launch.get("placement_group_size")
+    return settings.provider_of(record.pool).jobs_share_launches and not has_placement_groups

@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 
+from nodeops.settings.providers.ec2 import Ec2Settings
 from tests.fuzz.site import ZONES, Pool, Site
 
 A, B, C = ZONES
@@ -66,21 +67,28 @@ def test_each_of_several_jobs_needs_only_its_own_room(cloud, mode):
     assert world.wait(300, until=lambda: all(job.started_at for job in jobs))
 
 
-def burst_of_ten_jobs(cloud, mode, room, all_or_none=True):
-    world = cloud(mode, room, all_or_none=all_or_none, size=20)
-    return world, [world.submit(nodes=2, seconds=3600) for _ in range(10)]
+@pytest.fixture
+def burst_of_ten_jobs(cloud, monkeypatch):
+    """The stories' cloud has EC2's settings. Here it shares launches, as GCE does."""
+    monkeypatch.setattr(Ec2Settings, "jobs_share_launches", True)
+
+    def burst(mode, room, all_or_none=True):
+        world = cloud(mode, room, all_or_none=all_or_none, size=20)
+        return world, [world.submit(nodes=2, seconds=3600) for _ in range(10)]
+
+    return burst
 
 
 @each_mode
-def test_the_jobs_of_a_burst_share_one_launch(cloud, mode):
-    world, jobs = burst_of_ten_jobs(cloud, mode, {})
+def test_the_jobs_of_a_burst_share_one_launch(burst_of_ten_jobs, mode):
+    world, jobs = burst_of_ten_jobs(mode, {})
     assert [zones_of(world, job, within=300) for job in jobs] == [[A, A]] * 10
     assert len({machine.launch for machine in world.machines.all}) == 1
 
 
 @each_mode
-def test_the_jobs_of_a_burst_that_no_zone_can_hold_go_one_by_one_with_no_backoff(cloud, mode):
-    world, jobs = burst_of_ten_jobs(cloud, mode, {A: 7, B: 7, C: 8})
+def test_the_jobs_of_a_burst_that_no_zone_can_hold_go_one_by_one_with_no_backoff(burst_of_ten_jobs, mode):
+    world, jobs = burst_of_ten_jobs(mode, {A: 7, B: 7, C: 8})
     assert world.wait(300, until=lambda: all(job.started_at for job in jobs))
     assert sorted(Counter(machine.zone for machine in world.machines.all).items()) == [(A, 6), (B, 6), (C, 8)]
     assert not world.service.plan.summary.pools["a"].health.failed_at
@@ -88,16 +96,16 @@ def test_the_jobs_of_a_burst_that_no_zone_can_hold_go_one_by_one_with_no_backoff
 
 
 @pytest.mark.parametrize("mode", MODES[1:])
-def test_a_job_of_which_a_shared_launch_made_only_a_part_still_gets_one_zone(cloud, mode):
-    world, jobs = burst_of_ten_jobs(cloud, mode, {A: 7}, all_or_none=False)
+def test_a_job_of_which_a_shared_launch_made_only_a_part_still_gets_one_zone(burst_of_ten_jobs, mode):
+    world, jobs = burst_of_ten_jobs(mode, {A: 7}, all_or_none=False)
     assert all(len(set(zones_of(world, job))) == 1 for job in jobs)
     world.finish()
 
 
 @each_mode
 @pytest.mark.parametrize("failure", ["over quota", "out of capacity", "denied"])
-def test_a_burst_that_is_refused_job_by_job_too_is_reported_and_runs_later(cloud, mode, failure):
-    world, _ = burst_of_ten_jobs(cloud, mode, {})
+def test_a_burst_that_is_refused_job_by_job_too_is_reported_and_runs_later(burst_of_ten_jobs, mode, failure):
+    world, _ = burst_of_ten_jobs(mode, {})
     world.machines.failure = failure
     assert world.wait(300, until=lambda: world.service.plan.summary.alerts)
     world.finish()

@@ -118,8 +118,10 @@ def test_a_launch_is_kept_for_days_only_while_a_node_awaits_its_outcome(
     ],
 )
 def test_the_jobs_of_a_refused_shared_launch_go_alone_only_if_it_surely_made_nothing(
-    context, monkeypatch, kinds, goes_alone
+    redis_url, tmp_path, monkeypatch, kinds, goes_alone
 ):
+    launch = {"machine_type": "c2-standard-4", "image": "node", "zones": ["europe-west4-a"]}
+    context = context_with({"type": "gce", "project": "my-project"}, launch, redis_url, tmp_path)
     monkeypatch.setattr("nodeops.steps.orders._MOST_JOBS_LAUNCHED_APART", 1)
     results = iter(CallResult(failed=dict.fromkeys(NODES, Failure(kind, "no"))) for kind in kinds)
     monkeypatch.setattr(Context, "provider", lambda *_: SimpleNamespace(start=lambda *_: next(results)))

@@ -24,4 +24,4 @@ def alert_if_over_shared_limit(cluster: Cluster, job: str, nodes_of_job: list[No
         f"job {job} cannot start on {names}, which together exceed {limit}, and keeps other jobs off them;"
         " cancel it or raise the limit"
     )
-    cluster.messages.alert(AlertKind.STUCK_JOB, text)
+    cluster.messages.alert(AlertKind.SHARED_LIMIT, text)

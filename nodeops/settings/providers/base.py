@@ -15,6 +15,8 @@ class ProviderBase(Section):
     is_cloud: ClassVar[bool] = True
     # One request creates all the machines of a launch, so it can only be replayed for all of them.
     creates_in_bulk: ClassVar[bool] = False
+    # Only where one request makes a whole batch or nothing. Several could leave a job with a part of its machines.
+    jobs_share_launches: ClassVar[bool] = False
     # It can tell for a while why a machine that has left its list ended.
     remembers_ended_machines: ClassVar[bool] = False
     # It lists a machine while the create is under way, and may then remove it again.

@@ -148,6 +148,7 @@ class GceLaunch(CloudLaunch):
 
 class GceSettings(CloudSettings):
     creates_in_bulk: ClassVar[bool] = True
+    jobs_share_launches: ClassVar[bool] = True
     rolls_back_creates: ClassVar[bool] = True
     launch_type: ClassVar[builtins.type[Section]] = GceLaunch
     batch_size: ClassVar[int] = 1000

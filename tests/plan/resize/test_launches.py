@@ -15,8 +15,8 @@ class ThreeZones(Cloud):
         return 3
 
 
-class InBulk(ThreeZones):
-    creates_in_bulk = True
+class Sharing(ThreeZones):
+    jobs_share_launches = True
     batch_size = 7
 
 
@@ -46,22 +46,27 @@ def test_each_task_of_an_array_is_a_launch_of_its_own():
 @pytest.mark.parametrize(
     ("provider", "launch", "count", "sizes"),
     [
-        (InBulk, {}, 9, [2] * 9),
-        (InBulk, {}, 10, [2, 6, 6, 6]),
-        (InBulk, {"placement_group_size": 2}, 10, [2] * 10),
+        (Sharing, {}, 9, [2] * 9),
+        (Sharing, {}, 10, [2, 6, 6, 6]),
+        (Sharing, {"placement_group_size": 2}, 10, [2] * 10),
         (ThreeZones, {}, 10, [2] * 10),
     ],
 )
-def test_the_jobs_of_a_large_burst_share_launches_where_the_cloud_creates_in_bulk(
-    provider, launch, count, sizes
-):
+def test_the_jobs_of_a_large_burst_share_launches_where_the_cloud_allows(provider, launch, count, sizes):
     scene = Scene(provider, a={"size": 20, "launch": launch}).run([job(nodes=2, count=count)])
     assert sorted(map(len, launches(scene))) == sizes
 
 
 def test_no_job_is_divided_between_shared_launches_and_no_single_machine_joins_one():
-    scene = Scene(InBulk, a={"size": 40}).run([job(nodes=8), job(nodes=3, count=10), job()])
+    scene = Scene(Sharing, a={"size": 40}).run([job(nodes=8), job(nodes=3, count=10), job()])
     assert sorted(map(len, launches(scene))) == [1, 6, 6, 6, 6, 6, 8]
+
+
+def test_a_job_of_which_only_some_boots_were_in_a_refused_shared_launch_gets_one_launch_of_its_own():
+    scene = Scene(Sharing, a={"size": 20}).run([job(nodes=2, count=10)])
+    scene.records["a0"] = scene["a0"].with_machine(refused_launch="key")
+    assert sorted(map(len, launches(scene))) == [2, 6, 6, 6]
+    assert ["a0", "a1"] in launches(scene)
 
 
 def test_a_pool_that_may_split_jobs_launches_them_in_batches():

@@ -94,6 +94,6 @@ def test_a_job_whose_nodes_exceed_a_limit_that_their_pools_share_raises_an_alert
     scene.node("a0 a1 b0", down=False, our_reason="", **waiting).run([])
     assert scene.started == []
     if named:
-        assert f"cannot start on a[0-1],b0, which together exceed {named}," in scene.alerts["stuck"]
+        assert f"cannot start on a[0-1],b0, which together exceed {named}," in scene.alerts["shared limit"]
     else:
-        assert "stuck" not in scene.alerts
+        assert "shared limit" not in scene.alerts
