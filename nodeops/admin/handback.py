@@ -207,7 +207,7 @@ class _Handback:
     def _provider_of(self, node: str) -> str:
         return self._settings.pools[self._settings.pool_of[node]].provider
 
-    def _try(self, change: Callable[[Sequence[SchedulerNode]], None], nodes: list[SchedulerNode]) -> None:
+    def _try(self, change: Callable[[Sequence[SchedulerNode]], object], nodes: list[SchedulerNode]) -> None:
         try:
             change(nodes)
         except SchedulerError as error:

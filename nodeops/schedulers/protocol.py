@@ -52,8 +52,11 @@ class Scheduler(Protocol):
     def commented_jobs(self) -> list[CommentedJob]:
         """The jobs that wait, the highest priority first, and any other that still has a comment of ours."""
 
-    def drain(self, nodes: Sequence[SchedulerNode], reason: str) -> None:
-        """Keep new jobs off, and let running ones finish. An administrator's reason on a node is kept."""
+    def drain(self, nodes: Sequence[SchedulerNode], reason: str) -> set[str]:
+        """Keep new jobs off, and let running ones finish. An administrator's reason on a node is kept.
+
+        Returns the nodes that it has left alone, because a job has come to wait for their boot since they were read.
+        """
 
     def evict(self, nodes: Sequence[SchedulerNode], reason: str) -> None:
         """End the jobs on drained nodes. Those that can be requeued may run again at once, elsewhere.
@@ -106,9 +109,10 @@ class Scheduler(Protocol):
     def power_down_asap(self, nodes: Sequence[SchedulerNode], reason: str) -> None:
         """SLURM_POWER_SAVING only. Let the present jobs start and run, and no other; then power the nodes down."""
 
-    def requeue(self, nodes: Sequence[SchedulerNode], reason: str) -> None:
+    def requeue(self, nodes: Sequence[SchedulerNode], reason: str) -> set[str]:
         """Give up on nodes that are powering up. Their jobs are told why, and can go elsewhere at once.
 
+        Returns the nodes that it has left alone, because they have since got a job that cannot be requeued.
         Only SLURM_POWER_SAVING gives a job its nodes before they have booted.
         """
 

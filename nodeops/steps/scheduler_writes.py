@@ -154,10 +154,14 @@ def _requeue(batch: Batch) -> None:
         for name, record in batch.remaining.items()
         if mode_of(nodes[name]).can_requeue(nodes[name], batch.settings)
     }
-    _write_with_reasons(batch, nodes, reasons, batch.context.scheduler.requeue)
-    now, pool = batch.store.now(), batch.order.pool
-    events = [Event(now, f"its jobs are requeued: {why}", name, pool) for name, why in reasons.items()]
-    batch.store.events.add(events)
+
+    def requeue(chosen: Sequence[SchedulerNode], why: str) -> None:
+        left_alone = batch.context.scheduler.requeue(chosen, why)
+        now, text = batch.store.now(), f"its jobs are requeued: {why}"
+        names = [node.name for node in chosen if node.name not in left_alone]
+        batch.store.events.add([Event(now, text, name, batch.order.pool) for name in names])
+
+    _write_with_reasons(batch, nodes, reasons, requeue)
 
 
 def _set_addresses(batch: Batch) -> None:
@@ -219,7 +223,7 @@ def _write_with_reasons(
 
 
 def _write(
-    batch: Batch, nodes: Sequence[SchedulerNode], write: Callable[[Sequence[SchedulerNode]], None]
+    batch: Batch, nodes: Sequence[SchedulerNode], write: Callable[[Sequence[SchedulerNode]], object]
 ) -> None:
     """Change these nodes, and finish the whole batch.
 

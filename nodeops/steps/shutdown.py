@@ -145,10 +145,12 @@ def _write_drains(batch: Batch, nodes: Nodes) -> list[str]:
             keeps_notice = node.has_spot_notice and not record.shutdown.kept_until
             reason = node.our_reason if keeps_notice else shutdowns.drain_reason(record.shutdown)
             by_reason[reason].append(node)
+    drained = []
     for reason, group in by_reason.items():
         batch.require_fresh_read()
-        batch.context.scheduler.drain(group, reason)
-    return [node.name for group in by_reason.values() for node in group]
+        left_alone = batch.context.scheduler.drain(group, reason)
+        drained += [node.name for node in group if node.name not in left_alone]
+    return drained
 
 
 def _as_drained(record: NodeRecord, before_drain: SchedulerNode, now: float) -> NodeRecord:

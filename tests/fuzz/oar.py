@@ -178,6 +178,7 @@ class Oar(Scheduler):
     def drain(self, nodes, reason):
         for node in self._without_admins_drain(nodes):
             self._mark(node, reason, drains=True)
+        return set()
 
     @a_change
     def evict(self, nodes, reason):

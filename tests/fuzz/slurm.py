@@ -368,9 +368,14 @@ class Slurm(Scheduler):
 
     @a_change
     def drain(self, nodes, reason):
+        left_alone = set()
         for seen in nodes:
-            if not (seen.drained and (seen.admin_action or seen.our_reason == reason)):
+            could_get_a_job = seen.power in (Power.OFF, Power.POWERING_UP) and not (seen.busy or seen.drained)
+            if could_get_a_job and self.jobs_on(seen.name):
+                left_alone.add(seen.name)  # the adapter reserves such a node and reads it again
+            elif not (seen.drained and (seen.admin_action or seen.our_reason == reason)):
                 self._drain(self.nodes[seen.name], self._reason_for(seen, reason))
+        return left_alone
 
     @a_change
     def evict(self, nodes, reason):
@@ -433,8 +438,13 @@ class Slurm(Scheduler):
 
     @a_change
     def requeue(self, nodes, reason):
+        left_alone = set()
         for seen in nodes:
-            self._force_power_down(self.nodes[seen.name])
+            if not (seen.drained or all(job.requeueable for job in self.jobs_on(seen.name))):
+                left_alone.add(seen.name)  # the adapter reserves the node and reads it again
+            else:
+                self._force_power_down(self.nodes[seen.name])
+        return left_alone
 
     def update_reasons(self, reasons):
         """The adapter reads the nodes itself. It changes no state, so this is not counted as a change."""

@@ -146,3 +146,16 @@ def test_a_drain_of_a_failed_boot_that_registers_late_is_kept_if_a_poll_has_read
     world.wait(60)
     assert world.scheduler.has_admins_drain("b1") == is_read
     world.finish()
+
+
+def test_an_srun_that_gets_a_spare_just_as_its_failed_boot_is_drained_is_not_killed(start):
+    pools = {"a": Pool(mode="exclusive", size=2, schedule="a spare"), "b": Pool(cpus=2)}
+    world = start(Site(pools, p="servers"))
+    world.submit()
+    world.wait_for("booting")
+    srun = world.submit(pool="a", nodes=2, srun=True)
+    world.wait_for("busy")
+    world.providers_fail("replies are lost")
+    world.wait_for("busy")
+    world.finish()
+    assert srun.started_at

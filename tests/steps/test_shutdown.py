@@ -22,7 +22,7 @@ def test_a_stop_drains_its_own_machine_again_but_not_the_next_one(
     context, drained = Context(lab.settings, lab.store), []
     context.scheduler = SimpleNamespace(
         inspect=lambda names: {"n1": SchedulerNode("n1", up=True, registration=registration)},
-        drain=lambda nodes, reason: drained.extend(node.name for node in nodes),
+        drain=lambda nodes, reason: drained.extend(node.name for node in nodes) or set(),
     )
     drain(context, Order(Work.SHUT_DOWN, "small", {"n1": record.generation}))
     assert (drained, lab.record("n1").shutdown.registration) == (expected, "first")
@@ -35,7 +35,7 @@ def test_the_drain_for_another_cause_keeps_the_reason_of_a_spot_notice(tmp_path,
     context, reasons = Context(lab.settings, lab.store), []
     node = SchedulerNode("n1", up=True, drained=True, our_reason=SPOT_NOTICE_REASON)
     context.scheduler = SimpleNamespace(
-        inspect=lambda names: {"n1": node}, drain=lambda nodes, reason: reasons.append(reason)
+        inspect=lambda names: {"n1": node}, drain=lambda nodes, reason: reasons.append(reason) or set()
     )
     drain(context, Order(Work.SHUT_DOWN, "small", {"n1": record.generation}))
     assert reasons == [SPOT_NOTICE_REASON]

@@ -55,8 +55,9 @@ class Oar:
     def check(self, settings: Settings) -> list[Finding]:
         return check_config(self._reader, settings)
 
-    def drain(self, nodes: Sequence[SchedulerNode], reason: str) -> None:
+    def drain(self, nodes: Sequence[SchedulerNode], reason: str) -> set[str]:
         self._writer.mark(self._ours_to_change(nodes), Mark(MarkKind.DRAINED, reason))
+        return set()
 
     def evict(self, nodes: Sequence[SchedulerNode], reason: str) -> None:
         self.drain(nodes, reason)
@@ -110,8 +111,9 @@ class Oar:
         if nodes:
             raise SchedulerError("OAR cannot keep a node for one job")
 
-    def requeue(self, nodes: Sequence[SchedulerNode], reason: str) -> None:
+    def requeue(self, nodes: Sequence[SchedulerNode], reason: str) -> set[str]:
         """OAR gives no job to a node before it is Alive, so there is none to requeue."""
+        return set()
 
     def set_addresses(self, addresses: Mapping[str, str]) -> None:
         """OAR reaches a node by its name."""

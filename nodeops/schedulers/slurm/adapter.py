@@ -9,6 +9,7 @@ from nodeops.model import (
     JobRun,
     Mode,
     NodeReason,
+    Power,
     ReservedNodes,
     SchedulerNode,
     SchedulerView,
@@ -27,6 +28,7 @@ from nodeops.schedulers.slurm.writes.jobs import JobWriter
 from nodeops.schedulers.slurm.writes.node_reasons import update_reasons
 from nodeops.schedulers.slurm.writes.node_updates import updating_nodes
 from nodeops.schedulers.slurm.writes.renewed_reservations import reserve
+from nodeops.schedulers.slurm.writes.temporary_reservation import temporarily_reserved
 from nodeops.settings import Settings
 from nodeops.settings.schedulers import SlurmSettings
 
@@ -72,9 +74,11 @@ class Slurm:
     def commented_jobs(self) -> list[CommentedJob]:
         return read_commented_jobs(self._commands, self._reader.config())
 
-    def drain(self, nodes: Sequence[SchedulerNode], reason: str) -> None:
+    def drain(self, nodes: Sequence[SchedulerNode], reason: str) -> set[str]:
         with updating_nodes(self._commands, "drain") as updates:
-            drain(updates, nodes, reason)
+            drain(updates, [node for node in nodes if not _is_empty_and_not_up(node)], reason)
+            not_up = [node for node in nodes if _is_empty_and_not_up(node)]
+            return power_saving_mode.drain_unless_allocated(updates, not_up, reason)
 
     def evict(self, nodes: Sequence[SchedulerNode], reason: str) -> None:
         with updating_nodes(self._commands, "evict the jobs of") as updates:
@@ -113,12 +117,18 @@ class Slurm:
         with updating_nodes(self._commands, "set POWER_DOWN_ASAP on") as updates:
             power_saving_mode.power_down_asap(updates, nodes, reason)
 
-    def requeue(self, nodes: Sequence[SchedulerNode], reason: str) -> None:
-        jobs = [job for node in nodes for job in node.jobs]
-        self._jobs.leave_reason({job.id for job in jobs}, reason)
+    def requeue(self, nodes: Sequence[SchedulerNode], reason: str) -> set[str]:
+        could_get_a_job = [node.name for node in nodes if not node.drained]
         with updating_nodes(self._commands, "power down") as updates:
-            power_saving_mode.force_power_down(updates, nodes)
+            with temporarily_reserved(self._commands, could_get_a_job):
+                fresh = self._reader.inspect(could_get_a_job).values()
+                left_alone = {node.name for node in fresh if not all(job.requeueable for job in node.jobs)}
+                given_up = [node for node in nodes if node.name not in left_alone]
+                jobs = [job for node in given_up for job in node.jobs]
+                self._jobs.leave_reason({job.id for job in jobs}, reason)
+                power_saving_mode.force_power_down(updates, given_up)
             self._jobs.lift_requeue_delay(jobs)
+        return left_alone
 
     def set_addresses(self, addresses: Mapping[str, str]) -> None:
         with updating_nodes(self._commands, "set the address of") as updates:
@@ -151,6 +161,11 @@ class Slurm:
     ) -> None:
         with updating_nodes(self._commands, "set the reason of") as updates:
             update_reasons(updates, reasons, drained_by_us)
+
+
+def _is_empty_and_not_up(node: SchedulerNode) -> bool:
+    """Not one that is powering down. That takes no job, and each shutdown would otherwise cost a reservation."""
+    return node.power in (Power.OFF, Power.POWERING_UP) and not node.busy
 
 
 def _in_mode(nodes: Sequence[SchedulerNode], mode: Mode) -> list[SchedulerNode]:

@@ -123,6 +123,7 @@ class Scheduler:
     def drain(self, nodes, reason):
         for node in nodes:
             self.set(node.name, drained=True, fault="", our_reason=reason)
+        return set()
 
     def evict(self, nodes, reason):
         self.drain(nodes, reason)

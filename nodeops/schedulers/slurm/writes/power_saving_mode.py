@@ -18,12 +18,18 @@ def park(updates: NodeUpdates, nodes: Sequence[SchedulerNode]) -> None:
 
 def withhold(updates: NodeUpdates, nodes: Sequence[SchedulerNode], reason: str) -> None:
     off = [node for node in nodes if node.power in (Power.OFF, Power.POWERING_DOWN) and not node.busy]
-    to_drain = [node for node in off if needs_drain(node, reason)]
     # That includes a node that is powering down: by the time of the drain it may be off, and have a job.
+    drain_unless_allocated(updates, off, reason)
+
+
+def drain_unless_allocated(updates: NodeUpdates, nodes: Sequence[SchedulerNode], reason: str) -> set[str]:
+    """For empty nodes that are not up. Returns those that have got a job since the read, which a drain would end."""
+    to_drain = [node for node in nodes if needs_drain(node, reason)]
     could_get_a_job = [node.name for node in to_drain if not node.drained]
     with temporarily_reserved(updates.commands, could_get_a_job):
         allocated = read_allocated(updates.commands, could_get_a_job)
         set_state(updates, "DRAIN", [node for node in to_drain if node.name not in allocated], reason)
+    return allocated
 
 
 def power_up(updates: NodeUpdates, nodes: Sequence[SchedulerNode]) -> None:

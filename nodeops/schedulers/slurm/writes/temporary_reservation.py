@@ -1,7 +1,7 @@
-"""Keeps Slurm from giving powered-down nodes a job while we drain them or set them DOWN.
+"""Keeps Slurm from giving a job to nodes that are not up, while we drain them, set them DOWN or force them down.
 
 The race: we read a node as off and empty, Slurm gives it a job, and our DRAIN or DOWN then ends that job. So a write
-first reserves the nodes, then looks again with `read_allocated`, and changes only those that still have no job.
+first reserves the nodes, then reads them again, and changes only those on which it would still end no job.
 """
 
 import math

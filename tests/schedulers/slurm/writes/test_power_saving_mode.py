@@ -13,7 +13,8 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(scope="module")
 def rig():
-    with rig_of(["NodeName=c[1-6] CPUs=1 RealMemory=1000 State=CLOUD"], [*CONF, MAIN]) as rig:
+    nodes = ["NodeName=c[1-10] CPUs=1", "NodeName=d[1-2] CPUs=2"]
+    with rig_of([f"{each} RealMemory=1000 State=CLOUD" for each in nodes], [*CONF, MAIN]) as rig:
         rig.adapter = Slurm(SlurmSettings(conf=rig.slurm.conf_path), rig.slurm.node_names)
         yield rig
 
@@ -25,6 +26,31 @@ def test_a_node_that_is_allocated_after_our_read_is_not_withheld(rig):
     rig.adapter.withhold(nodes, "withheld")
     assert [node.drained for node in rig.nodes("c1", "c2")] == [False, True]
     assert rig.slurm.job_state(job) == "CONFIGURING"
+
+
+@pytest.mark.parametrize(("taken", "free", "is_woken"), [("c7", "c8", False), ("c9", "c10", True)])
+def test_a_node_that_is_not_up_and_is_allocated_after_our_read_is_not_drained(rig, taken, free, is_woken):
+    if is_woken:
+        rig.adapter.wake(rig.nodes(taken, free))
+        rig.slurm.wait(lambda: all("POWERING_UP" in rig.slurm.node_state(name) for name in (taken, free)))
+    nodes = rig.nodes(taken, free)
+    job = rig.slurm.submit("true", "--no-requeue", "-w", taken)
+    rig.slurm.wait(lambda: rig.slurm.job_state(job) == "CONFIGURING")
+    spared = rig.adapter.drain(nodes, "shutdown")
+    assert rig.slurm.job_state(job) == "CONFIGURING"
+    assert (spared, rig.node(taken).drained, rig.node(free).drained) == ({taken}, False, True)
+
+
+def test_a_node_that_gets_a_job_which_cannot_be_requeued_after_our_read_is_not_given_up(rig):
+    first, other = (rig.slurm.submit("true", "-w", name) for name in ("d1", "d2"))
+    rig.slurm.wait(lambda: all("POWERING_UP" in rig.slurm.node_state(name) for name in ("d1", "d2")))
+    nodes = rig.nodes("d1", "d2")
+    late = rig.slurm.submit("true", "--no-requeue", "-w", "d1")
+    rig.slurm.wait(lambda: rig.slurm.job_state(late) == "CONFIGURING")
+    left_alone = rig.adapter.requeue(nodes, "no capacity")
+    rig.slurm.wait(lambda: rig.slurm.job_state(other) == "PENDING")
+    assert [rig.slurm.job_state(job) for job in (first, late)] == ["CONFIGURING"] * 2
+    assert left_alone == {"d1"}
 
 
 def test_a_job_that_comes_just_before_the_drain_waits(rig, monkeypatch):
