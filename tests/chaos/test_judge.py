@@ -189,6 +189,14 @@ def test_any_other_booking_is_wrong(readings):
         check_ledger(*readings)
 
 
+def test_a_server_may_be_booked_from_one_start_call_before_the_one_that_switched_it_on():
+    server = [MachineSpan("rack-a", 100, math.inf)]
+    start, price = Booked(0, {}, {}), POOLS["rack"].price / 3600
+    ledger.check_ledger(server, [start, booked(150, 62, "rack", price)], [])
+    with fails("ledger wrong"):
+        ledger.check_ledger(server, [start, booked(150, 80, "rack", price)], [])
+
+
 def test_a_loss_of_redis_excuses_only_the_last_part_of_a_machine_that_stopped_in_it():
     readings, lost = [booked(150, 50), booked(210, 50)], [Lost(150, 210)]
     check_ledger(*readings, lost=lost)

@@ -14,10 +14,12 @@ from typing import NamedTuple
 import psycopg
 
 from tests.chaos.judge.records import Violation, seconds_within
-from tests.chaos.pools import CALL_SPAN, LOOP_POOLS, POOLS, STALE_AFTER
+from tests.chaos.pools import CALL_SPAN, LEASE, LOOP_POOLS, POOLS, STALE_AFTER
 
 _ROUNDING_SECONDS = 0.01
 _MEAN_ERROR_SECONDS = 3  # for each machine, over a whole run
+# A server counts from its first start call. A fault may cut that off, and the next is made once it has expired.
+_START_IN_TWO_TRIES = 2 * CALL_SPAN + LEASE
 _SUMS = """
 SELECT booked_until, pool, 3600 * sum(busy_hours + idle_hours + booting_hours),
        sum(busy_cost + idle_cost + booting_cost)
@@ -86,7 +88,9 @@ def _sure_span(machine, lost):
 
 def _possible_span(machine, lost):
     """From the start call, or the cloud's time in whole seconds, until a list says that it has gone."""
-    start = min([machine.started - (1 if machine.id else CALL_SPAN), *_forgotten_start(machine, lost)])
+    start = min(
+        [machine.started - (1 if machine.id else _START_IN_TWO_TRIES), *_forgotten_start(machine, lost)]
+    )
     return start, machine.stopped + STALE_AFTER
 
 
