@@ -10,6 +10,8 @@ import os
 import signal
 from typing import Any
 
+from billiard.pool import RUN
+
 from tasks import prefork
 
 # A tick takes a few milliseconds, so it is cheaper to wait behind one than to fork.
@@ -56,6 +58,8 @@ class _Children(prefork.Children):
             self.maintain_pool()
 
     def _shrink(self) -> None:
+        if self._state != RUN:
+            return  # A stopping worker runs its timers in a thread, while its main thread reaps the children.
         needed, self._most_needed = max(self._most_needed, len(self._cache)), self._fewest
         for child in reversed(self._pool[needed:]):
             if child.inqW_fd not in self._busy_workers:

@@ -100,3 +100,34 @@ def test_a_large_site_has_all_its_children_at_once_and_a_task_goes_to_the_oldest
         for name in names("then", 5):
             worker.hold(name)
         assert [worker.child_number(name) for name in names("then", 5)] == [1, 2, 3, 4, 5]
+
+
+NOTE_CALLS_WHILE_STOPPING = """
+from billiard.pool import RUN
+
+def noting(method):
+    def noted(pool, *arguments):
+        if pool._state != RUN:
+            with open("pool.calls", "a") as file:
+                print(method.__name__, file=file)
+        method(pool, *arguments)
+    return noted
+
+children = tasks.growing_pool._Children
+children._shrink, children._end = noting(children._shrink), noting(children._end)
+"""
+
+
+def test_it_ends_no_child_while_the_worker_stops(tmp_path, redis_url):
+    with Worker(Seeded(tmp_path, redis_url).settings, NOTE_CALLS_WHILE_STOPPING) as worker:
+        calls = worker.folder / "pool.calls"
+        worker.hold("long")
+        worker.hold("short")
+        worker.process.terminate()
+        wait_for(calls.exists)
+        worker.release("short")
+        shrinks = calls.read_text().count("_shrink")
+        wait_for(lambda: calls.read_text().count("_shrink") > shrinks + 4)
+        worker.release("long")
+        assert worker.process.wait(60) == 0
+        assert "_end" not in calls.read_text()
