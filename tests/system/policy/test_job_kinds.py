@@ -86,11 +86,19 @@ class Site:
             # The sandbox's slurmd reports a fresh boot each time that it registers. If it registers again just after
             # it was admitted, Slurm sets it DOWN as "unexpectedly rebooted", so one admission may not be enough.
             self.rig.adapter.admit(list(self.rig.adapter.inspect(boots).values()))
+            self._release_requeued_jobs()
             return len(self.running()) == running
 
         self.slurm.wait(have_started)
         assert {node for nodes in self.running() for node in nodes} == self.slurm.power.machines()
         assert not self.boots()
+
+    def _release_requeued_jobs(self):
+        """A job that had already started on a node that "rebooted" would be held back for two minutes."""
+        rows = self.slurm.run("squeue", "-h", "-t", "pending", "-O", "JobID,RestartCnt,Reason").stdout
+        for job, restarts, reason, *_ in map(str.split, rows.splitlines()):
+            if restarts != "0" and reason == "BeginTime":
+                self.slurm.run("scontrol", "update", f"JobId={job}", "StartTime=now")
 
     def reset(self):
         self.slurm.run("scancel", "--user", getpass.getuser())
