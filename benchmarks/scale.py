@@ -92,7 +92,7 @@ def burst(cluster: Cluster, count: int) -> Iterator[Figure]:
     with _cancelling(cluster) as cancels:
         began = time.monotonic()
         operator.resume()
-        cluster.wait(lambda: len(cluster.cloud.made) >= count, 1800)
+        cluster.wait(lambda: len(cluster.cloud.made) >= count, 300)
     yield f"seconds until {count} machines were asked for", cluster.cloud.made[count - 1].born - began, 10
     yield f"the slowest of {len(cancels)} cancels meanwhile, in ms", 1000 * max(cancels), 100
     yield "their median", 1000 * statistics.median(cancels), 100
