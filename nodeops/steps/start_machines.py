@@ -236,20 +236,23 @@ def _with_result(record: NodeRecord, result: CallResult, now: float) -> NodeReco
 
 
 def _as_never_sent(record: NodeRecord, result: CallResult, settings: ProviderBase, now: float) -> NodeRecord:
-    """Back in BootPhase.UNSENT. No machine can exist, so a pass may still drop the boot."""
     if failure := result.failed.get(record.name):
         why = failure.message
     elif settings.is_cloud:
         why = "the provider has too many requests under way, or answers too slowly"
     else:
         why = ""  # no error: a large rack is switched on a few servers at a time
-    return _with_boot_timer_restarted(record.with_machine(launch="", sent_at=0, start_error=why), now)
+    return _out_of_its_launch(record, why, now)
 
 
 def _for_own_launch(record: NodeRecord, refused: Launch, now: float) -> NodeRecord:
-    """Back in BootPhase.UNSENT. A zone or a quota that is too small for all the jobs may have room for this one."""
-    unsent = record.with_machine(launch="", sent_at=0, failure=None, start_error="")
-    return _with_boot_timer_restarted(unsent.with_machine(refused_launch=refused.key), now)
+    """A zone or a quota that is too small for all the jobs may have room for this one."""
+    return _out_of_its_launch(record.with_machine(failure=None, refused_launch=refused.key), "", now)
+
+
+def _out_of_its_launch(record: NodeRecord, start_error: str, now: float) -> NodeRecord:
+    """Back in BootPhase.UNSENT. No machine can exist, so a pass may still drop the boot."""
+    return _with_boot_timer_restarted(record.with_machine(launch="", sent_at=0, start_error=start_error), now)
 
 
 def _with_boot_timer_restarted(record: NodeRecord, now: float) -> NodeRecord:
